@@ -1,0 +1,33 @@
+"""Controllable image generation, small enough to read. Start with `load("flowers").generate("daisy")`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .controls import extract_control, read_control
+    from .datasets.scenes import scene
+    from .errors import InputError
+    from .images import read_image
+    from .pipeline import load
+
+__all__ = ["InputError", "extract_control", "load", "read_control", "read_image", "scene"]
+
+_HOMES = {
+    "InputError": "errors",
+    "extract_control": "controls",
+    "load": "pipeline",
+    "read_control": "controls",
+    "read_image": "images",
+    "scene": "datasets.scenes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, so each name is imported when it is first used.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,76 @@
+"""The lessons' figures."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+from IPython.display import display
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+from torch import Tensor
+
+from ..training import Report
+from .budgets import LessonBudget
+
+# One colour for each method, in every lesson.
+COLOURS = {"conditional decoding": "#0072b2", "no control": "#d55e00", "tokenizer": "#009e73"}
+DPI = 80
+
+
+def show(rows: Mapping[str, Sequence[Image.Image]], titles: Sequence[str] = (), inches: float = 1.35) -> None:
+    """A grid of pictures, with a name for each row and a title for each column. No pixel is smoothed."""
+    columns = max(len(row) for row in rows.values())
+    aspect = min(2.5, max(image.width / image.height for row in rows.values() for image in row))
+    page = (0.4 + columns * inches * aspect, 0.3 + len(rows) * inches)
+    _, axes = plt.subplots(len(rows), columns, figsize=page, dpi=DPI, squeeze=False, layout="compressed")
+    for ax in axes.flat:
+        ax.set(xticks=[], yticks=[], frame_on=False)
+    for line, (name, row) in zip(axes, rows.items()):
+        line[0].set_ylabel(name, parse_math=False)
+        for ax, image in zip(line, row):
+            ax.imshow(image.convert("RGB"), interpolation="auto" if max(image.size) > 256 else "nearest")
+    for ax, title in zip(axes[0], titles):
+        ax.set_title(title, fontsize=10, parse_math=False)
+    plt.show()
+
+
+def overlay(wanted: Image.Image, found: Image.Image) -> Image.Image:
+    """Two edge maps in one: white where they agree, orange where only wanted, blue where only found."""
+    palette = np.array([[0, 0, 0], [255, 140, 0], [40, 130, 255], [255, 255, 255]], np.uint8)
+    return Image.fromarray(palette[(np.asarray(wanted) > 127) + 2 * (np.asarray(found) > 127)])
+
+
+def heatmaps(tables: Mapping[str, Tensor], xlabel: str, ylabel: str, diagonal: bool = False) -> None:
+    """Matrices side by side. Exact zeros are white, so that "no influence" stands out from "a little"."""
+    page = (3.6 * len(tables), 3.4)
+    _, axes = plt.subplots(1, len(tables), figsize=page, dpi=DPI, squeeze=False, layout="constrained")
+    for ax, (title, table) in zip(axes[0], tables.items()):
+        ax.imshow(np.ma.masked_equal(table.detach().float().cpu().numpy(), 0), cmap="viridis_r")
+        ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(MaxNLocator(6, integer=True))
+        if diagonal:
+            ax.axline((0, 0), slope=1, color="red", linewidth=1)
+    plt.show()
+
+
+def watch(reports: Iterable[Report], budget: LessonBudget, name: str, beside: Sequence[str] = ()) -> None:
+    """Run a training loop, redrawing its held-out loss against stored runs."""
+    from .references import reference_curve  # here, so that the module can also be run as a script
+
+    figure, ax = plt.subplots(figsize=(6, 3), dpi=DPI, layout="constrained")
+    plt.close(figure)  # it is displayed by hand below
+    for stored in (name, *beside) if budget.name == "laptop" else ():  # other budgets are not comparable
+        ax.plot(*zip(*reference_curve(stored)), "--", color=COLOURS[stored], alpha=0.6, label=f"stored: {stored}")
+    (live,) = ax.plot([], [], "o-", color=COLOURS[name], label=f"live: {name}")
+    ax.set(xlabel="step", ylabel="held-out loss")
+    ax.legend(frameon=False)
+    handle, points = display(figure, display_id=True), []
+    for report in reports:
+        points.append((report.step, report.held_out_loss))
+        live.set_data(*zip(*points))
+        ax.set_title(f"step {report.step}, {report.seconds:.0f} s, held-out loss {report.held_out_loss:.3f}")
+        ax.relim()
+        ax.autoscale_view()
+        if handle:
+            handle.update(figure)

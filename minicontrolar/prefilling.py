@@ -1,0 +1,49 @@
+"""The baseline that ControlAR argues against (Fig. 2): the control tokens go in front, like a long prompt.
+
+    slot      -n  ...  -1       0       1      ...
+    input     C0  ...  Cn-1     class   q0
+    predicts                    q0      q1
+
+The sequence is twice as long, and attention must learn which control token belongs to which cell.
+Axes: b pictures, n slots, d the model's width.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from .backbones.transformer import KVCache
+from .conditional_decoding import mlp
+from .orders import Plan, coordinates
+
+
+class Prefilling(nn.Module):
+    def __init__(self, control_width: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.projection = mlp(control_width, width)
+        # The prefix at strength 0. Scaling towards zero would do little, as RMSNorm undoes it.
+        self.blank = nn.Parameter(0.2 * torch.randn(width))
+
+    def sequence_length(self, tokens: int) -> int:
+        return 2 * tokens
+
+    def prepare(self, control: Tensor, plan: Plan, strength: Tensor) -> Tensor:
+        """Once for each picture: control tokens (b, n, _) -> the prefix (b, n, d)."""
+        return self.blank + strength[:, None, None] * self.projection(control)
+
+    def forward(
+        self,
+        backbone: nn.Module,
+        x: Tensor,
+        control: Tensor,
+        plan: Plan,
+        slots: slice,
+        cache: list[KVCache] | None,
+    ) -> Tensor:
+        """Run the backbone on the inputs `x` of `slots`, after the prefix."""
+        positions, steps, wanted = plan.positions[slots], plan.steps[slots], x.shape[1]
+        if not slots.start:  # later passes find the prefix in the cache
+            cells = torch.arange(control.shape[1], device=x.device)
+            x = torch.cat([control, x], dim=1)
+            positions = torch.cat([coordinates(cells, plan.grid[1]), positions])  # each at its own cell
+            steps = torch.cat([cells - len(cells), steps])
+        return backbone(x, positions, steps, cache)[:, -wanted:]

@@ -1,0 +1,113 @@
+"""Recipes: the settings that take a data set to a finished model, first the tokenizer, then the generator."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from .controls import KINDS
+from .datasets import Dataset
+from .devices import pick_device
+from .errors import InputError, check_number, look_up
+from .model import GeneratorConfig
+from .model_files import Card, new_generator, refuse_finished
+from .pipeline import Pipeline
+from .sampling import Sampling
+from .tasks.generator import GeneratorTask, GeneratorTraining
+from .tasks.tokenizer import TokenizerTask, TokenizerTraining
+from .training import Budget, Task, train
+from .vq import Tokenizer, TokenizerConfig
+
+TOKENIZER_SHARE = 0.3  # of a budget in minutes
+
+
+@dataclass(frozen=True)
+class Recipe:
+    tokenizer: TokenizerConfig = TokenizerConfig()
+    tokenizer_training: TokenizerTraining = TokenizerTraining(sides=(48, 96))
+    tokenizer_budget: Budget = Budget(minutes=3)
+    generator: GeneratorConfig = GeneratorConfig(width=128, depth=4)
+    generator_training: GeneratorTraining = GeneratorTraining(sides=(48, 96), batch_tokens=3072)
+    generator_budget: Budget = Budget(minutes=7)
+    defaults: Sampling = Sampling(temperature=0.8)
+
+    def lasting(self, minutes: float | None, steps: int | None, new_tokenizer: bool = True) -> "Recipe":
+        """The same recipe with `minutes` for the whole run, or `steps` for each stage."""
+        if minutes is None and steps is None:
+            return self
+        Budget(steps, minutes)  # so that an error quotes the user's own numbers
+        share = TOKENIZER_SHARE if new_tokenizer else 0
+        first, second = (Budget(steps, minutes and minutes * part) for part in (TOKENIZER_SHARE, 1 - share))
+        return replace(self, tokenizer_budget=first, generator_budget=second)
+
+
+RECIPES = {
+    "default": Recipe(),
+    "flowers": Recipe(
+        tokenizer=TokenizerConfig(codes=4096, encoder_width=80, encoder_blocks=3),
+        tokenizer_training=TokenizerTraining(batch=8, lr=4e-3),
+        tokenizer_budget=Budget(steps=7000),
+        generator=GeneratorConfig(),
+        generator_training=GeneratorTraining(),
+        generator_budget=Budget(steps=6000),
+    ),
+    "scenes-tiny": Recipe(
+        tokenizer=TokenizerConfig(codes=512, encoder_width=48, decoder_width=48, decoder_blocks=3),
+        tokenizer_training=TokenizerTraining(sides=(48, 48), batch=8, lr=3e-3),
+        tokenizer_budget=Budget(steps=2000),
+        generator=GeneratorConfig(width=96, depth=3, heads=3, order="raster", encoder="small-cnn"),
+        generator_training=GeneratorTraining(
+            sides=(48, 48), batch_tokens=12 * 144, lr=6e-3, drop_control=0.4, outlines=0
+        ),
+        generator_budget=Budget(steps=3000),
+    ),
+}
+
+
+def check_folder(out: Path) -> None:
+    """A run goes into a new or empty folder, or into its own unfinished one."""
+    refuse_finished(out)
+    if out.is_file() or (any(out.glob("[!.]*")) and not (out / "training").is_dir()):
+        raise InputError(f"{str(out)!r} exists and is not a training run. Use a new or empty folder.")
+
+
+def run_recipe(
+    recipe: Recipe,
+    data: Dataset,
+    out: str | Path,
+    tokenizer: Tokenizer | None = None,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    command: str = "",
+) -> Pipeline:
+    """Train a model into `out`, or resume the run that is there. A given `tokenizer` is used as it is."""
+    out, device, how = Path(out).expanduser(), pick_device(device), recipe.generator_training
+    check_folder(out)
+    check_number("seed", seed, 0, 2**31 - 1, whole=True)
+    look_up(KINDS, how.kind, "control kind")
+    data.example(data.train[0], (how.sides[0],) * 2).control(how.kind)  # fail now, not after the tokenizer
+    card = Card(data.classes, [how.kind], how.sides, data.seg_labels, recipe.defaults, command)
+    record: dict[str, Any] = {"seed": seed, "pictures": len(data.train), "held_out": len(data.held_out)}
+
+    def run_stage(task: Task, budget: Budget) -> None:
+        *_, last = train(task, budget, out / "training" / task.name, seed)
+        record[task.name] = task.settings | asdict(last)
+
+    try:
+        with FileLock(out / "training" / "run.lock", blocking=False):
+            torch.manual_seed(seed)
+            if tokenizer is None:
+                tokenizer = Tokenizer(recipe.tokenizer)
+                run_stage(
+                    TokenizerTask(tokenizer, data, recipe.tokenizer_training, device), recipe.tokenizer_budget
+                )
+            torch.manual_seed(seed)
+            generator = new_generator(recipe.generator, tokenizer, card, pretrained=True)
+            run_stage(GeneratorTask(generator, tokenizer, data, how, device), recipe.generator_budget)
+            pipeline = Pipeline(tokenizer, generator, replace(card, training=record))
+            pipeline.save(out)
+    except Timeout:
+        raise InputError(f"Another process is training in {str(out)!r}. Wait for it, or stop it.") from None
+    return pipeline

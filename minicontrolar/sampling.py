@@ -1,0 +1,102 @@
+"""The one decoding loop, for every order and fusion. Axes: b pictures, n cells, v codes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .errors import check_number
+from .model import Generator
+
+
+@dataclass(frozen=True)
+class Sampling:
+    strength: float = 1.0  # scales the control; 0 ignores it
+    guidance: float = 2.0  # 1 is the plain model; more exaggerates prompt and control
+    temperature: float = 1.0  # 0 always takes the likeliest token
+    top_k: int = 0  # 0 keeps every code
+    top_p: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("strength", self.strength, 0, 10)
+        check_number("guidance", self.guidance, 0, 100)
+        check_number("temperature", self.temperature, 0, 100)
+        check_number("top_k", self.top_k, 0, whole=True)
+        check_number("top_p", self.top_p, 0, 1)
+
+
+def guide(conditional: Tensor, unconditional: Tensor, guidance: float) -> Tensor:
+    """Classifier-free guidance: go `guidance` times as far as the conditions move the logits."""
+    return unconditional + guidance * (conditional - unconditional)
+
+
+def truncate(logits: Tensor, top_k: int = 0, top_p: float = 1.0) -> Tensor:
+    """Keep the `top_k` likeliest codes, and of those the fewest whose probability reaches `top_p`."""
+    if 0 < top_k < logits.shape[-1]:
+        logits = logits.masked_fill(logits < logits.topk(top_k).values[..., -1:], -torch.inf)
+    if top_p < 1:
+        ranked = logits.sort(descending=True).values
+        last = (ranked.softmax(-1).cumsum(-1)[..., :-1] < top_p).sum(-1, keepdim=True)
+        logits = logits.masked_fill(logits < ranked.gather(-1, last), -torch.inf)
+    return logits
+
+
+def draw(logits: Tensor, settings: Sampling, rngs: Sequence[torch.Generator]) -> Tensor:
+    """(b, slots, v) -> tokens (b, slots).
+
+    The largest of logits + Gumbel noise is a sample from the softmax. The noise depends on the seed alone,
+    so a small change to a setting changes few tokens.
+    """
+    if settings.temperature < 1e-6:
+        return logits.argmax(-1)
+    logits = truncate(logits / settings.temperature, settings.top_k, settings.top_p)
+    uniform = torch.stack([torch.rand(logits.shape[1:], generator=rng) for rng in rngs]).to(logits.device)
+    return (logits - (-uniform.clamp(min=1e-20).log()).log()).argmax(-1)
+
+
+@torch.no_grad()
+def decode_steps(
+    model: Generator,
+    labels: Tensor,
+    control: Tensor | None,
+    grid: tuple[int, int],
+    seeds: Sequence[int],
+    settings: Sampling,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """After each forward pass, yield the cells just drawn and their tokens (b, cells)."""
+    b, device = len(labels), labels.device
+    rngs = [torch.Generator().manual_seed(seed) for seed in seeds]
+    strength = torch.full((b,), float(settings.strength), device=device)
+    guided = settings.guidance != 1
+    if guided:  # each picture gets a second row, with neither prompt nor control
+        labels = torch.cat([labels, torch.full_like(labels, model.no_prompt)])
+        strength = torch.cat([strength, torch.zeros_like(strength)])
+        if control is not None and len(control) > 1:
+            control = torch.cat([control, control])
+
+    given = model.condition(labels, control, grid, strength)
+    cache = model.new_cache(given.plan)
+    tokens = labels.new_zeros(len(labels), grid[0] * grid[1])
+    for slots in given.plan.passes():
+        logits = model(tokens, given, slots, cache).float()
+        if guided:
+            logits = guide(logits[:b], logits[b:], settings.guidance)
+        cells, drawn = given.plan.cells[slots], draw(logits, settings, rngs)
+        tokens[:, cells] = drawn.repeat(len(labels) // b, 1)  # both rows continue the same picture
+        yield cells, drawn
+
+
+def sample(
+    model: Generator,
+    labels: Tensor,
+    control: Tensor | None,
+    grid: tuple[int, int],
+    seeds: Sequence[int],
+    settings: Sampling,
+) -> Tensor:
+    """Token grids (b, h, w), one for each label and seed."""
+    tokens = labels.new_zeros(len(labels), grid[0] * grid[1])
+    for cells, drawn in decode_steps(model, labels, control, grid, seeds, settings):
+        tokens[:, cells] = drawn
+    return tokens.unflatten(1, grid)
