@@ -85,6 +85,7 @@ def generate(
     size: Annotated[str | None, Option(metavar="WxH", help="Default: the control's shape.")] = None,
     strength: Annotated[float | None, Option(help="0 ignores the control; 1 follows it.")] = None,
     guidance: Annotated[float | None, Option(help="1 is unguided; more is bolder.")] = None,
+    prompt_guidance: Annotated[float | None, Option(help="Extra guidance for the prompt alone.")] = None,
     temperature: Annotated[float | None, Option(help="Lower is smoother; 0 is greedy.")] = None,
     top_k: Annotated[int | None, Option(help="Draw from this many codes; 0 is all.")] = None,
     top_p: Annotated[float | None, Option(help="Draw from this much of the probability.")] = None,
@@ -114,7 +115,7 @@ def generate(
 
     pipe = load(model, device)
     pictures = pipe.generate(
-        prompt, maps, pixels, strength, guidance, seed, num_images, temperature, top_k, top_p
+        prompt, maps, pixels, strength, guidance, seed, num_images, temperature, top_k, top_p, prompt_guidance
     )
     for picture, path in zip(pictures, paths):
         save_image(picture, path)
@@ -126,7 +127,7 @@ def train(
     data: Annotated[str, Argument(help=DATA_HELP)],
     out: Annotated[Path, Option("--out", "-o", help="The run's folder. Repeat the command to resume.")],
     minutes: Annotated[float | None, Option(help="Training time in all. Default: the recipe's.")] = None,
-    steps: Annotated[int | None, Option(help="Steps for each of the two stages.")] = None,
+    steps: Annotated[int | None, Option(help="Steps for each stage.")] = None,
     recipe: Annotated[str, Option(help="default (10 minutes), flowers or scenes-tiny.")] = "default",
     kind: Annotated[str, Option(help="canny; for scenes also depth or seg.")] = "canny",
     tokenizer: Annotated[str | None, Option(help="Reuse this model's tokenizer.")] = None,

@@ -23,7 +23,7 @@ def outlines(photo: Image.Image, blur: float) -> Image.Image:
     """Only the long, strong edges: about what a person would draw."""
     edges = np.asarray(canny(Image.fromarray(cv2.GaussianBlur(np.asarray(photo), (0, 0), blur))))
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(edges)
-    return Image.fromarray(edges * (stats[:, cv2.CC_STAT_AREA] >= 12)[pieces])
+    return Image.fromarray(edges * (stats[:, cv2.CC_STAT_AREA] >= 12)[pieces.astype(int)])
 
 
 def stretch(values: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ def read_depth(image: Image.Image, size: Size) -> Image.Image:
 
 
 def read_labels(image: Image.Image, size: Size) -> Image.Image:
-    values = np.atleast_3d(image)  # for a palette file these are its indices, not its colours
+    values = np.atleast_3d(np.asarray(image))  # a palette file gives its indices, not its colours
     if image.mode in ("LA", "RGBA"):
         values = np.where(values[..., -1:] == 0, UNLABELLED, values[..., :-1])
     if (values != values[..., :1]).any():

@@ -4,6 +4,7 @@ An encoder sees the whole map at once, so a control token can describe what has 
 Both take (b, channels, h * stride, w * stride) in [0, 1] and return (b, h * w, width), row by row.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import torch.nn.functional as F
@@ -51,7 +52,7 @@ class ViTEncoder(nn.Module):
         return self.vit.forward_features(2 * control - 1)[:, self.vit.num_prefix_tokens :]
 
 
-ENCODERS = {
+ENCODERS: dict[str, Callable[..., CNNEncoder | ViTEncoder]] = {
     "cnn": CNNEncoder,
     "small-cnn": partial(CNNEncoder, width=32),
     "vit-s": partial(ViTEncoder, "vit_small_patch16_224.augreg_in21k_ft_in1k"),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -18,8 +18,8 @@ def look_up(table: Mapping[str, T], name: object, what: str) -> T:
     return table[name]
 
 
-def check_number(name: str, value: object, low: float, high: float = math.inf, whole: bool = False) -> None:
+def check_number(name: str, value: Any, low: float, high: float = math.inf, whole: bool = False) -> None:
     kind, noun = (Integral, "whole number") if whole else (Real, "number")
-    if not (isinstance(value, kind) and low <= float(value) <= high and math.isfinite(float(value))):
+    if not (issubclass(type(value), kind) and low <= value <= high):
         limits = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise InputError(f"{name} must be a {noun} {limits}, not {value!r}.")

@@ -5,12 +5,12 @@ from torch import Tensor, nn
 
 
 class ResidualBlock(nn.Module):
-    """Two 3x3 convolutions. No norm layer: statistics over the picture would tie it to one size."""
+    """Two convolutions. No norm layer: statistics over the picture would tie it to one size."""
 
-    def __init__(self, width: int, dilation: int = 1) -> None:
+    def __init__(self, width: int, kernel: int = 3, dilation: int = 1) -> None:
         super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
-        self.second = nn.Conv2d(width, width, 3, padding=1)
+        self.first = nn.Conv2d(width, width, kernel, padding="same", dilation=dilation)
+        self.second = nn.Conv2d(width, width, kernel, padding="same")
         nn.init.zeros_(self.second.weight)  # start as the identity
 
     def forward(self, x: Tensor) -> Tensor:

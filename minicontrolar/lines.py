@@ -6,27 +6,32 @@ from PIL import Image
 
 from .images import Size, flatten, to_rgba
 
-FAINTEST_INK = 0.12  # of the paper's brightness; anything fainter is grain or JPEG noise
+GRAIN = 24  # grey levels: a fainter mark is the paper's texture or JPEG noise
+
+
+def fill_transparency(image: Image.Image) -> Image.Image:
+    """RGB, with transparent parts in a colour that shows the lines and adds none."""
+    if not image.has_transparency_data:
+        return flatten(image)
+    rgba = np.asarray(to_rgba(image))
+    drawn = rgba[rgba[..., 3] > rgba[..., 3].max() // 2][:, :3]
+    if len(drawn) > image.width * image.height / 2:  # mostly opaque: continue its own ground
+        return flatten(image, tuple(int(value) for value in np.median(drawn, axis=0)))
+    pale = len(drawn) and drawn.mean() > 127 and drawn.max(1).min() > 64  # bright strokes, and no dark ones
+    return flatten(image, "black" if pale else "white")
 
 
 def on_paper(image: Image.Image) -> np.ndarray:
     """Grey values with dark lines on a bright ground, whichever way round they were drawn."""
-    rgba = np.asarray(to_rgba(image))
-    step = max(1, int((image.width * image.height / 1e6) ** 0.5))  # a sample tells the ground's colour
-    drawn = rgba[rgba[..., 3] > rgba[..., 3].max() // 2][:: step**2, :3]
-    if len(drawn) * step**2 > image.width * image.height / 2:  # mostly opaque: the usual colour is the ground
-        ground = np.median(drawn, axis=0)
-    else:  # strokes on a clear layer: white ones need a black ground
-        ground = np.full(
-            3, 0 if len(drawn) and drawn.min(1).mean() > 127 and drawn.max(1).min() > 64 else 255
-        )
-    rgb = np.asarray(flatten(image, tuple(int(value) for value in ground)))
-    brightest, darkest = cv2.max(*cv2.split(rgb)[:2]), cv2.min(*cv2.split(rgb)[:2])
-    brightest, darkest = cv2.max(brightest, rgb[..., 2]), cv2.min(darkest, rgb[..., 2])
-    # Lines lie on the side where values stray farther from the ground: dim paper is not taken for a night sky.
-    above = np.square((brightest[::step].astype(np.float32) - ground.max()).clip(0) ** 2).sum()
-    below = np.square((ground.min() - darkest[::step].astype(np.float32)).clip(0) ** 2).sum()
-    return 255 - brightest if above > below else darkest
+    red, green, blue = cv2.split(np.asarray(fill_transparency(image)))
+    darkest, brightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
+
+    def darker_than_around(grey: np.ndarray) -> float:
+        around = cv2.medianBlur(cv2.resize(grey, (64, 64), interpolation=cv2.INTER_NEAREST), 63)
+        darker = cv2.subtract(cv2.resize(around, image.size), grey)
+        return cv2.norm(darker[darker > GRAIN])
+
+    return max(darkest, 255 - brightest, key=darker_than_around)
 
 
 def find_ink(grey: np.ndarray) -> np.ndarray:
@@ -34,9 +39,10 @@ def find_ink(grey: np.ndarray) -> np.ndarray:
     small = cv2.resize(grey, (128, 128), interpolation=cv2.INTER_AREA)
     paper = cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((17, 17), np.uint8))  # paints over the lines
     paper = np.maximum(paper, np.uint8(max(1, 0.4 * np.median(small))))  # a large dark area is ink, not shade
-    ink = 255 - cv2.divide(grey, cv2.resize(paper, grey.shape[::-1]), scale=255)
+    paper = cv2.resize(paper, grey.shape[::-1])
+    ink = 255 - cv2.divide(grey, paper, scale=255)
     threshold, _ = cv2.threshold(ink, 0, 255, cv2.THRESH_OTSU)
-    return ink > max(threshold, 255 * FAINTEST_INK)
+    return (ink > threshold) & (cv2.subtract(paper, grey) > GRAIN)
 
 
 def opening(ink: np.ndarray, width: int) -> np.ndarray:
@@ -54,7 +60,7 @@ def thin(ink: np.ndarray) -> np.ndarray:
 
 
 def rescale(ink: np.ndarray, size: Size) -> np.ndarray:
-    """A pixel is ink if any part of it was. Averaging would fade thin lines, and sampling would break them."""
+    """A pixel is ink if any part of it was: averaging fades thin lines, and sampling breaks them."""
     return cv2.resize(ink.view(np.uint8).astype(np.float32), size, interpolation=cv2.INTER_AREA) > 1e-6
 
 

@@ -18,10 +18,11 @@ class PerceptualLoss(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.network = timm_model("resnet18.a1_in1k", features_only=True, out_indices=(0, 1, 2))
+        self.network = timm_model("resnet18.tv_in1k", features_only=True, out_indices=(0, 1, 2))
         self.network.eval().requires_grad_(False)
 
     def features(self, pixels: Tensor) -> list[Tensor]:
+        pixels = F.interpolate(pixels, scale_factor=2, mode="bilinear")  # its first layer halves them again
         pixels = imagenet_normalise(pixels).contiguous(memory_format=torch.channels_last)
         return [F.normalize(level.float(), dim=1, eps=1e-3) for level in self.network(pixels)]
 

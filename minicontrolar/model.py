@@ -47,7 +47,7 @@ class Conditioning:
 
     plan: Plan
     codes: Tensor  # (v + 1, d) the features of each code, then zeros for "no token"
-    prompt: Tensor  # (b, d)
+    prompt: Tensor  # (b, 2, d) one vector for the input and one for the output
     control: Tensor  # (b, ...) as the fusion prepared it
 
 
@@ -74,17 +74,16 @@ class Generator(nn.Module):
         )
         self.fusion = look_up(FUSIONS, config.fusion, "fusion")(self.encoder.width, width, config.depth)
         self.backbone = look_up(BACKBONES, config.backbone, "backbone")(width, config.depth, config.heads)
-        self.prompts = nn.Parameter(0.1 * torch.randn(classes + 1, width))
+        self.prompts = nn.Parameter(0.1 * torch.randn(classes + 1, 2, width))
         # LlamaGen learns a free row for each code. We compute the rows from the tokenizer's vectors, so
         # that codes which look alike share what they learn: there is too little data to learn each alone.
         self.register_buffer("codebook", codebook.detach().clone())
-        self.code_features = nn.Sequential(
-            nn.Linear(code_dim, width), nn.GELU(), nn.Linear(width, width), nn.GELU()
-        )
+        lift = nn.Linear(code_dim, width)
+        self.code_features = nn.Sequential(lift, nn.GELU(), nn.Linear(width, width), nn.GELU())
         self.embedding = nn.Linear(parents * width, width, bias=False)
         self.head = nn.Linear(width, width, bias=False)
         self.code_bias = nn.Parameter(torch.zeros(codes))
-        nn.init.normal_(self.code_features[0].weight)
+        nn.init.normal_(lift.weight)  # its inputs are unit vectors
         nn.init.zeros_(self.head.weight)
 
     def condition(
@@ -113,7 +112,7 @@ class Generator(nn.Module):
         """The input of each slot: the tokens of its parent cells, and the prompt. (b, n) -> (b, slots, d)."""
         tokens = F.pad(tokens, (0, 1), value=len(self.codebook))  # the cell n, which is "no cell"
         parents = F.embedding(tokens[:, given.plan.parents[slots]], given.codes)
-        prompt = given.prompt[:, None]
+        prompt = given.prompt[:, :1]
         if not self.config.prompt_everywhere:
             prompt = prompt * (given.plan.steps[slots, None] == 0)
         return self.embedding(parents.flatten(2)) + prompt
@@ -131,6 +130,8 @@ class Generator(nn.Module):
         """
         x = self.embed(tokens, given, slots)
         x = self.fusion(self.backbone, x, given.control, given.plan, slots, cache)
+        if self.config.prompt_everywhere:
+            x = x + given.prompt[:, 1:]  # a short way from the class to its colours
         return F.linear(self.head(x), given.codes[:-1], self.code_bias)
 
     def loss(self, tokens: Tensor, given: Conditioning) -> Tensor:

@@ -43,6 +43,10 @@ def new_generator(
 def find_model(name: str | os.PathLike[str]) -> Path:
     """A plain name is a bundled model if there is one; anything else is a path."""
     bundled = sorted(config.parent.name for config in BUNDLED.glob("*/config.json"))
+    if name in bundled and Path(name, "config.json").is_file():
+        raise InputError(
+            f"{name!r} is both a bundled model and a folder here. Write ./{name} for the folder."
+        )
     folder = BUNDLED / name if name in bundled else Path(name).expanduser()
     if (folder / "config.json").is_file():
         return folder

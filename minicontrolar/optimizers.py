@@ -1,6 +1,7 @@
 """Muon for hidden matrices and AdamW for the rest: at this scale it learns much faster than AdamW alone."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -38,8 +39,13 @@ class Muon(torch.optim.Optimizer):
                 weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * scale)
 
 
-def make_optimizers(model: nn.Module, hidden: Iterable[nn.Module], lr: float) -> list[torch.optim.Optimizer]:
-    """Muon for the matrices inside the `hidden` modules, and AdamW for every other weight of `model`."""
+def make_optimizers(
+    model: nn.Module, hidden: Iterable[nn.Module], lr: float, pretrained: Iterable[nn.Module] = ()
+) -> list[torch.optim.Optimizer]:
+    """Muon for the matrices in `hidden`, and AdamW for the rest: gently for `pretrained`, lest it forget."""
     matrices = [weight for module in hidden for weight in module.parameters() if weight.ndim >= 2]
-    others = [weight for weight in model.parameters() if not any(weight is m for m in matrices)]
-    return [Muon(matrices, lr, 0.05), torch.optim.AdamW(others, lr, betas=(0.9, 0.95), weight_decay=0.0)]
+    gentle = [weight for module in pretrained for weight in module.parameters()]
+    taken = set(matrices + gentle)
+    others = [weight for weight in model.parameters() if weight not in taken]
+    adamw = partial(torch.optim.AdamW, betas=(0.9, 0.95), weight_decay=0.0)
+    return [Muon(matrices, lr, 0.05), adamw(others, lr), *([adamw(gentle, lr / 40)] if gentle else [])]

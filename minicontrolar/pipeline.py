@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image
@@ -48,13 +49,15 @@ class Pipeline:
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
+        prompt_guidance: float | None = None,
     ) -> list[Image.Image]:
         """Pictures of the class `prompt` that follow `control`, such as {"canny": edges}.
 
         Settings left out take the model's defaults. Picture i uses `seed + i`, kept in its `info["seed"]`.
         """
-        chosen = dict(strength=strength, guidance=guidance, temperature=temperature, top_k=top_k, top_p=top_p)
-        settings = replace(self.card.defaults, **{k: v for k, v in chosen.items() if v is not None})  # type: ignore[arg-type]
+        chosen: dict[str, Any] = dict(strength=strength, guidance=guidance, prompt_guidance=prompt_guidance)
+        chosen |= dict(temperature=temperature, top_k=top_k, top_p=top_p)
+        settings = replace(self.card.defaults, **{k: v for k, v in chosen.items() if v is not None})
         seed = secrets.randbelow(10**6) if seed is None else seed
         check_number("seed", seed, 0, 2**31 - 1, whole=True)
         check_picture_count(num_images)

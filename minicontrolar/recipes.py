@@ -1,4 +1,4 @@
-"""Recipes: the settings that take a data set to a finished model, first the tokenizer, then the generator."""
+"""Recipes: the settings and the stages that take a data set to a finished model."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from .tasks.tokenizer import TokenizerTask, TokenizerTraining
 from .training import Budget, Task, train
 from .vq import Tokenizer, TokenizerConfig
 
-TOKENIZER_SHARE = 0.3  # of a budget in minutes
+TOKENIZER_SHARE, GENERATOR_SHARE, DECODER_SHARE = 3, 7, 2  # how a budget in minutes is divided
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Recipe:
     generator: GeneratorConfig = GeneratorConfig(width=128, depth=4)
     generator_training: GeneratorTraining = GeneratorTraining(sides=(48, 96), batch_tokens=3072)
     generator_budget: Budget = Budget(minutes=7)
+    decoder_training: TokenizerTraining | None = None  # a last stage, which sharpens the tokenizer's decoder
+    decoder_budget: Budget = Budget(minutes=2)
     defaults: Sampling = Sampling(temperature=0.8)
 
     def lasting(self, minutes: float | None, steps: int | None, new_tokenizer: bool = True) -> "Recipe":
@@ -38,9 +40,14 @@ class Recipe:
         if minutes is None and steps is None:
             return self
         Budget(steps, minutes)  # so that an error quotes the user's own numbers
-        share = TOKENIZER_SHARE if new_tokenizer else 0
-        first, second = (Budget(steps, minutes and minutes * part) for part in (TOKENIZER_SHARE, 1 - share))
-        return replace(self, tokenizer_budget=first, generator_budget=second)
+        total = (
+            TOKENIZER_SHARE * new_tokenizer + GENERATOR_SHARE + DECODER_SHARE * bool(self.decoder_training)
+        )
+        first, second, third = (
+            Budget(steps, minutes and minutes * share / total)
+            for share in (TOKENIZER_SHARE, GENERATOR_SHARE, DECODER_SHARE)
+        )
+        return replace(self, tokenizer_budget=first, generator_budget=second, decoder_budget=third)
 
 
 RECIPES = {
@@ -49,19 +56,23 @@ RECIPES = {
         tokenizer=TokenizerConfig(codes=4096, encoder_width=80, encoder_blocks=3),
         tokenizer_training=TokenizerTraining(batch=8, lr=4e-3),
         tokenizer_budget=Budget(steps=7000),
-        generator=GeneratorConfig(),
-        generator_training=GeneratorTraining(),
-        generator_budget=Budget(steps=6000),
+        generator=GeneratorConfig(width=192, depth=5, heads=3),
+        generator_training=GeneratorTraining(batch_tokens=3072),
+        generator_budget=Budget(steps=5000),
+        decoder_training=TokenizerTraining(
+            batch=6, lr=1e-3, perceptual=1.0, adversarial=0.2, decoder_only=True
+        ),
+        decoder_budget=Budget(steps=2500),
     ),
     "scenes-tiny": Recipe(
-        tokenizer=TokenizerConfig(codes=512, encoder_width=48, decoder_width=48, decoder_blocks=3),
+        tokenizer=TokenizerConfig(codes=512, encoder_kernel=1, decoder_width=48, decoder_blocks=3),
         tokenizer_training=TokenizerTraining(sides=(48, 48), batch=8, lr=3e-3),
         tokenizer_budget=Budget(steps=2000),
         generator=GeneratorConfig(width=96, depth=3, heads=3, order="raster", encoder="small-cnn"),
         generator_training=GeneratorTraining(
             sides=(48, 48), batch_tokens=12 * 144, lr=6e-3, drop_control=0.4, outlines=0
         ),
-        generator_budget=Budget(steps=3000),
+        generator_budget=Budget(steps=2400),
     ),
 }
 
@@ -82,7 +93,7 @@ def run_recipe(
     device: str | torch.device | None = None,
     command: str = "",
 ) -> Pipeline:
-    """Train a model into `out`, or resume the run that is there. A given `tokenizer` is used as it is."""
+    """Train a model into `out`, or resume the run that is there. A given `tokenizer` skips the first stage."""
     out, device, how = Path(out).expanduser(), pick_device(device), recipe.generator_training
     check_folder(out)
     check_number("seed", seed, 0, 2**31 - 1, whole=True)
@@ -106,6 +117,11 @@ def run_recipe(
             torch.manual_seed(seed)
             generator = new_generator(recipe.generator, tokenizer, card, pretrained=True)
             run_stage(GeneratorTask(generator, tokenizer, data, how, device), recipe.generator_budget)
+            if recipe.decoder_training:
+                torch.manual_seed(seed)
+                run_stage(
+                    TokenizerTask(tokenizer, data, recipe.decoder_training, device), recipe.decoder_budget
+                )
             pipeline = Pipeline(tokenizer, generator, replace(card, training=record))
             pipeline.save(out)
     except Timeout:

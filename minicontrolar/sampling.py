@@ -17,10 +17,12 @@ class Sampling:
     temperature: float = 1.0  # 0 always takes the likeliest token
     top_k: int = 0  # 0 keeps every code
     top_p: float = 1.0
+    prompt_guidance: float = 1.0  # exaggerates the prompt alone, before `guidance` applies
 
     def __post_init__(self) -> None:
         check_number("strength", self.strength, 0, 10)
         check_number("guidance", self.guidance, 0, 100)
+        check_number("prompt_guidance", self.prompt_guidance, 0, 100)
         check_number("temperature", self.temperature, 0, 100)
         check_number("top_k", self.top_k, 0, whole=True)
         check_number("top_p", self.top_p, 0, 1)
@@ -67,23 +69,26 @@ def decode_steps(
     """After each forward pass, yield the cells just drawn and their tokens (b, cells)."""
     b, device = len(labels), labels.device
     rngs = [torch.Generator().manual_seed(seed) for seed in seeds]
-    strength = torch.full((b,), float(settings.strength), device=device)
-    guided = settings.guidance != 1
-    if guided:  # each picture gets a second row, with neither prompt nor control
-        labels = torch.cat([labels, torch.full_like(labels, model.no_prompt)])
-        strength = torch.cat([strength, torch.zeros_like(strength)])
-        if control is not None and len(control) > 1:
-            control = torch.cat([control, control])
+    strength, no_prompt = (
+        torch.full((b,), float(settings.strength), device=device),
+        torch.full_like(labels, model.no_prompt),
+    )
+    # Each kind of guidance gives every picture one more row in the batch, to be guided away from.
+    rivals = [(no_prompt, strength, settings.prompt_guidance), (no_prompt, 0 * strength, settings.guidance)]
+    rivals = [rival for rival in rivals if rival[2] != 1]
+    row_labels, row_strengths, amounts = zip((labels, strength, 1.0), *rivals)
+    if control is not None and len(control) > 1:
+        control = control.repeat(len(amounts), 1, 1, 1)
 
-    given = model.condition(labels, control, grid, strength)
+    given = model.condition(torch.cat(row_labels), control, grid, torch.cat(row_strengths))
     cache = model.new_cache(given.plan)
-    tokens = labels.new_zeros(len(labels), grid[0] * grid[1])
+    tokens = labels.new_zeros(len(amounts) * b, grid[0] * grid[1])
     for slots in given.plan.passes():
-        logits = model(tokens, given, slots, cache).float()
-        if guided:
-            logits = guide(logits[:b], logits[b:], settings.guidance)
+        logits, *others = model(tokens, given, slots, cache).float().split(b)
+        for other, amount in zip(others, amounts[1:]):
+            logits = guide(logits, other, amount)
         cells, drawn = given.plan.cells[slots], draw(logits, settings, rngs)
-        tokens[:, cells] = drawn.repeat(len(labels) // b, 1)  # both rows continue the same picture
+        tokens[:, cells] = drawn.repeat(len(amounts), 1)  # all rows continue the same picture
         yield cells, drawn
 
 

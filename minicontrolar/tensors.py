@@ -13,8 +13,8 @@ from .errors import InputError
 
 
 def to_tensor(images: Sequence[Image.Image]) -> Tensor:
-    """Pictures of one size -> (b, channels, height, width) in [-1, 1]."""
-    pixels = torch.from_numpy(np.stack([np.atleast_3d(image) for image in images]))
+    """RGB pictures of one size -> (b, 3, height, width) in [-1, 1]."""
+    pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images]))
     return rearrange(pixels, "b h w c -> b c h w") / 127.5 - 1
 
 
@@ -26,7 +26,7 @@ def to_images(pixels: Tensor) -> list[Image.Image]:
 
 def control_tensor(maps: Sequence[Image.Image], kind: str, seg_labels: int = 0) -> Tensor:
     """Control maps -> (b, channels, height, width) in [0, 1]. A mask has one channel for each label."""
-    values = torch.from_numpy(np.stack(maps))[:, None]
+    values = torch.from_numpy(np.stack([np.asarray(control) for control in maps]))[:, None]
     if kind != "seg":
         return values / 255
     unknown = [label for label in values.unique().tolist() if seg_labels <= label != UNLABELLED]

@@ -21,6 +21,7 @@ class TokenizerConfig:
     code_dim: int = 8
     encoder_width: int = 64
     encoder_blocks: int = 2
+    encoder_kernel: int = 3  # with 1, a token knows nothing of the patches around it
     decoder_width: int = 96
     decoder_blocks: int = 4
 
@@ -75,8 +76,8 @@ class Tokenizer(nn.Module):
         stride, narrow, wide = config.stride, config.encoder_width, config.decoder_width
         self.encoder = nn.Sequential(
             nn.PixelUnshuffle(stride),  # each patch of pixels becomes the channels of one cell
-            nn.Conv2d(3 * stride**2, narrow, 3, padding=1),
-            *[ResidualBlock(narrow) for _ in range(config.encoder_blocks)],
+            nn.Conv2d(3 * stride**2, narrow, config.encoder_kernel, padding="same"),
+            *[ResidualBlock(narrow, config.encoder_kernel) for _ in range(config.encoder_blocks)],
             nn.Conv2d(narrow, config.code_dim, 1),
         )
         self.quantizer = Quantizer(config.codes, config.code_dim)

@@ -5,4 +5,13 @@ from .demo import example_photo, example_sketch
 from .exercises import check
 from .figures import heatmaps, overlay, show, watch
 
-__all__ = ["check", "choose_budget", "example_photo", "example_sketch", "heatmaps", "overlay", "show", "watch"]
+__all__ = [
+    "check",
+    "choose_budget",
+    "example_photo",
+    "example_sketch",
+    "heatmaps",
+    "overlay",
+    "show",
+    "watch",
+]

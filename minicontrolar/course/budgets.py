@@ -1,4 +1,4 @@
-"""How much a lesson trains: `smoke` for tests, `laptop` for about three minutes, `gpu` for larger pictures."""
+"""How much a lesson trains: `smoke` for tests, `laptop` for a few minutes, `gpu` for large pictures."""
 
 import os
 from dataclasses import dataclass, replace
@@ -43,7 +43,9 @@ class LessonBudget:
 
     def generator_training(self, drop_control: float) -> GeneratorTraining:
         tokens = self.batch * (self.side // self.tokenizer.stride) ** 2
-        return replace(TINY.generator_training, sides=self.size, batch_tokens=tokens, drop_control=drop_control)
+        return replace(
+            TINY.generator_training, sides=self.size, batch_tokens=tokens, drop_control=drop_control
+        )
 
 
 BUDGETS = {
@@ -55,5 +57,7 @@ BUDGETS = {
 
 def choose_budget(name: str | None = None) -> LessonBudget:
     """By `name`, else by the variable MINICONTROLAR_BUDGET, else by the hardware."""
-    name = name or os.environ.get("MINICONTROLAR_BUDGET") or ("gpu" if torch.cuda.is_available() else "laptop")
+    name = (
+        name or os.environ.get("MINICONTROLAR_BUDGET") or ("gpu" if torch.cuda.is_available() else "laptop")
+    )
     return look_up(BUDGETS, name, "budget")

@@ -1,4 +1,4 @@
-"""One check for each exercise. Each tests properties on small fixed inputs, and raises `Wrong` with a hint."""
+"""One check for each exercise. Each tries small fixed inputs, and raises `Wrong` with a hint."""
 
 from collections.abc import Callable
 from typing import Any
@@ -70,7 +70,11 @@ def token_count(answer: int) -> None:
 @exercise("01.2")
 def effective_codes(perplexity: Answer) -> None:
     expect(perplexity(torch.tensor([0, 1, 2, 3])), 4, "Four codes used equally should give 4.")
-    expect(perplexity(torch.tensor([7, 7, 7])), 1, "One code should give 1. Unused codes add nothing: 0 log 0 = 0.")
+    expect(
+        perplexity(torch.tensor([7, 7, 7])),
+        1,
+        "One code should give 1. Unused codes add nothing: 0 log 0 = 0.",
+    )
     expect(perplexity(torch.tensor([5, 5, 2, 9])), 8**0.5, "Uneven use counts for less than even use.")
 
 
@@ -84,7 +88,9 @@ def straight_through(bridge: Answer) -> None:
         result.sum().backward()
     for tensor, slope in ((z, 1), (code, 0)):
         gradient = torch.zeros(5, 3) if tensor.grad is None else tensor.grad
-        expect(gradient, torch.full((5, 3), slope), "The whole gradient must reach z, and none of it the code.")
+        expect(
+            gradient, torch.full((5, 3), slope), "The whole gradient must reach z, and none of it the code."
+        )
 
 
 @exercise("02.1")
@@ -94,7 +100,9 @@ def slots_without_cache(answer: int) -> None:
 
 @exercise("02.2")
 def min_p(keep: Answer) -> None:
-    logits = torch.tensor([[0.5, 0.3, 0.15, 0.05], [0.22, 0.28, 0.24, 0.26]]).log() + torch.tensor([[3], [-2]])
+    logits = torch.tensor([[0.5, 0.3, 0.15, 0.05], [0.22, 0.28, 0.24, 0.26]]).log() + torch.tensor(
+        [[3], [-2]]
+    )
     for p, kept in ((0.4, [[1, 1, 0, 0], [1, 1, 1, 1]]), (0.9, [[1, 0, 0, 0], [0, 1, 0, 1]])):
         wanted = logits.masked_fill(torch.tensor(kept) == 0, -torch.inf).softmax(-1)
         hint = "Compare each probability with p times the largest in its own row, and drop by setting -inf."
@@ -120,7 +128,9 @@ def local_strength(add: Answer) -> None:
     expect(add(x.clone(), control.clone(), torch.ones(2, 3)), x + control, "Strength 1 everywhere is Eq. 4.")
     expect(add(x.clone(), control.clone(), torch.zeros(2, 3)), x, "Strength 0 must leave x alone.")
     wanted = x + control * torch.tensor([1, 1, 0, 0.5, 0, 0])[:, None]
-    expect(add(x.clone(), control.clone(), strength), wanted, "Slot k takes the strength of cell k, row by row.")
+    expect(
+        add(x.clone(), control.clone(), strength), wanted, "Slot k takes the strength of cell k, row by row."
+    )
 
 
 @exercise("03.3")

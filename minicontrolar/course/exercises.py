@@ -1,4 +1,4 @@
-"""`check(name, answer)`: says "not attempted", "wrong" with a hint, or "right", and never stops the lesson."""
+"""`check` says "not attempted", "wrong" with a hint, or "right", and never stops the lesson."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -61,7 +61,9 @@ def watch(reports: Iterable[Report], budget: LessonBudget, name: str, beside: Se
     figure, ax = plt.subplots(figsize=(6, 3), dpi=DPI, layout="constrained")
     plt.close(figure)  # it is displayed by hand below
     for stored in (name, *beside) if budget.name == "laptop" else ():  # other budgets are not comparable
-        ax.plot(*zip(*reference_curve(stored)), "--", color=COLOURS[stored], alpha=0.6, label=f"stored: {stored}")
+        ax.plot(
+            *zip(*reference_curve(stored)), "--", color=COLOURS[stored], alpha=0.6, label=f"stored: {stored}"
+        )
     (live,) = ax.plot([], [], "o-", color=COLOURS[name], label=f"live: {name}")
     ax.set(xlabel="step", ylabel="held-out loss")
     ax.legend(frameon=False)

@@ -1,4 +1,4 @@
-"""The stored curves that live runs are drawn against. `python -m minicontrolar.course.references` remakes them."""
+"""Stored curves to draw live runs against. `python -m minicontrolar.course.references` remakes them."""
 
 import json
 from pathlib import Path
@@ -32,7 +32,9 @@ def remake() -> None:
         if drop_control is None:
             task: Task = TokenizerTask(Tokenizer(budget.tokenizer), data, budget.tokenizer_training())
         else:
-            model = Generator(budget.generator, tokenizer.quantizer.codebook, tokenizer.config.stride, len(data.classes))
+            model = Generator(
+                budget.generator, tokenizer.quantizer.codebook, tokenizer.config.stride, len(data.classes)
+            )
             task = GeneratorTask(model, tokenizer, data, budget.generator_training(drop_control))
         reports = train(task, budget.long if name == "conditional decoding" else budget.short, seed=SEED)
         curves[name] = [[report.step, round(report.held_out_loss, 4)] for report in reports]

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 TILT = np.radians(35)
-RIGHT, UP, AHEAD = np.float32([[1, 0, 0], [0, np.cos(TILT), np.sin(TILT)], [0, -np.sin(TILT), np.cos(TILT)]])  # type: ignore[misc, arg-type]
+RIGHT = np.array([1, 0, 0], np.float32)
+UP = np.array([0, np.cos(TILT), np.sin(TILT)], np.float32)
+AHEAD = np.cross(RIGHT, UP)
 TO_LIGHT = np.array([-0.55, 0.75, -0.367], np.float32)  # a unit vector: up, left, and towards the camera
 AMBIENT = 0.4
 
@@ -65,7 +67,7 @@ class Solid:
 
 
 def trace(solids: Sequence[Solid], u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each screen point: what it shows (0 the floor, i + 1 solid i), its distance, and its world point."""
+    """For each screen point: what it shows (0 the floor, i + 1 solid i), its distance, and where it is."""
     origins = RIGHT[:, None] * u + UP[:, None] * v
     distances = np.stack([-origins[1] / AHEAD[1], *(solid.crossing(origins, AHEAD) for solid in solids)])
     distance = distances.min(0)

@@ -22,7 +22,7 @@ COLOURS = {
     "purple": (0.62, 0.18, 0.80),
     "cyan": (0.12, 0.82, 0.86),
 }
-CLASSES = [f"{colour} {shape}" for colour in COLOURS for shape in SHAPES]
+CLASSES = list(COLOURS)
 SEG_LABELS = ["floor", *SHAPES]
 MAX_SCENE_PIXELS = 2048 * 2048
 Box = tuple[float, float, float, float]
@@ -57,6 +57,11 @@ class Scene:
             x, y, dx, dy = (w + s.u) / 2 / w, (h - s.v) / 2 / h, s.reach(RIGHT) / 2 / w, s.reach(UP) / 2 / h
             boxes.append((x - dx, y - dy, x + dx, y + dy))
         return list(zip(self.names, boxes))
+
+    @property
+    def top_colour(self) -> str:
+        """The colour of the topmost object, which a model that draws from the top meets first."""
+        return min(self.layout, key=lambda entry: entry[1][1])[0].split()[0]
 
     @property
     def graph(self) -> list[tuple[str, str, str]]:
@@ -113,7 +118,7 @@ def scene(seed: int = 0, size: Size = (64, 64)) -> Scene:
 
     placed: dict[str, Solid] = {}
     for name, solid in objects.items():
-        room = np.array(half_view(size)) - (solid.reach(RIGHT), solid.reach(UP)) - 0.1
+        room = np.subtract(half_view(size), (solid.reach(RIGHT), solid.reach(UP))) - 0.1
         for u, v in rng.uniform(-room, room, (30, 2)).tolist():  # an object that finds no room is left out
             candidate = replace(solid, u=u, v=v)
             if all(apart(candidate, other) for other in placed.values()):
@@ -132,7 +137,7 @@ class SceneExample(Example):
 
 
 class Scenes(Dataset):
-    """The built-in data set. A scene's class is its leftmost object. Seeds below 1,000 are held out."""
+    """The built-in data set. A scene's class is its `top_colour`. Seeds below 1,000 are held out."""
 
     def __init__(self, count: int = 100_000) -> None:
         self.classes, self.seg_labels = CLASSES, len(SEG_LABELS)
@@ -142,4 +147,4 @@ class Scenes(Dataset):
 
     def example(self, index: int, size: Size, rng: np.random.Generator | None = None) -> Example:
         found = self.scene(index, size)
-        return SceneExample(found.image, CLASSES.index(found.names[0]), found)
+        return SceneExample(found.image, CLASSES.index(found.top_colour), found)

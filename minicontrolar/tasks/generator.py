@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..controls import outlines, visible
 from ..datasets.base import Dataset, Example, random_size
 from ..devices import pick_device
+from ..encoder import ViTEncoder
 from ..images import enlarge, sheet
 from ..layers import ResidualBlock
 from ..model import Generator
@@ -55,7 +56,8 @@ class GeneratorTask:
             generator.head,
             generator.code_features[2],
         ]
-        self.optimizers = make_optimizers(generator, hidden + blocks, how.lr)
+        pretrained = [generator.encoder] if isinstance(generator.encoder, ViTEncoder) else []
+        self.optimizers = make_optimizers(generator, hidden + blocks, how.lr, pretrained)
         side = int(np.clip(64, *how.sides))
         self.held_out = data.examples(data.held_out[:64], (side, side))
 

@@ -54,7 +54,7 @@ class TokenizerTask:
         if self.how.decoder_only:
             with torch.no_grad():
                 codes = self.tokenizer.quantizer.codebook[self.tokenizer.encode(real)]
-            fake, loss = self.tokenizer.paint(codes), 0.0
+            fake, loss = self.tokenizer.paint(codes), real.new_zeros(())
         else:
             fake, loss = self.tokenizer(real)
         loss = loss + pixel_loss(fake, real)

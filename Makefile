@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/installed
+
+.PHONY: demo lab test lint lessons
+
+demo: $(READY)
+	$(BIN)/minicontrolar demo
+
+# Containers often run as root, which JupyterLab refuses unless told.
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks/00_start_here.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Reruns every notebook and stores its outputs.
+lessons: $(READY)
+	$(BIN)/python tools/run_lessons.py notebooks/*.ipynb notebooks/solutions/*.ipynb
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -e ".[dev]"
+	touch $@

@@ -1,0 +1,98 @@
+import json
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT
+
+import minicontrolar as mc
+from minicontrolar import course
+from minicontrolar.course.checks import CHECKS
+from minicontrolar.course.exercises import check
+
+LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+
+PLAUSIBLE_MISTAKES = {
+    "00.1": 50,
+    "00.2": lambda wanted, found: (found | np.roll(found, 1, 0) | np.roll(found, -1, 1))[wanted].mean(),
+    "00.3": lambda photo, size: mc.extract_control(photo).resize(size, 0),
+    "01.1": 17 * 12,
+    "01.2": lambda tokens: len(tokens.unique()),
+    "01.3": lambda z, code: code + z - z.detach(),
+    "02.1": 64 * 64,
+    "02.2": lambda logits, p: logits.masked_fill(
+        logits.softmax(-1) < p * logits.softmax(-1).max(), -torch.inf
+    ),
+    "02.3": lambda conditional, unconditional, guidance: unconditional + guidance * conditional,
+    "03.1": 8,
+    "03.2": lambda x, control, strength: x + strength.T.reshape(-1, 1) * control,
+    "03.3": lambda features: features.reshape(len(features), -1, features.shape[1]),
+}
+
+
+def code_cells(path):
+    return [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
+
+
+def verdicts(path):
+    names, found = {"np": np, "torch": torch, "mc": mc}, []
+    names["check"] = lambda *arguments: found.append(check(*arguments))
+    for cell in code_cells(path):
+        if "exercise" in cell["metadata"].get("tags", []):
+            exec("".join(cell["source"]), names)
+    return [(verdict.exercise, verdict.status) for verdict in found]
+
+
+@each_lesson
+def test_checks_accept_the_solutions_and_not_the_handout(lesson):
+    names = [name for name in CHECKS if name.startswith(lesson.name[:2])]
+    assert verdicts(lesson.parent / "solutions" / lesson.name) == [(name, "right") for name in names]
+    assert verdicts(lesson) == list(zip(names, ["not attempted", "not attempted", "wrong"]))
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_checks_reject_blanks_mistakes_and_crashes(name):
+    mistake = PLAUSIBLE_MISTAKES[name]
+    assert check(name, ...).status == "not attempted"
+    verdict = check(name, mistake)
+    assert verdict.status == "wrong" and verdict.hint and "raised" not in verdict.hint
+    if callable(mistake):
+        assert check(name, lambda *arguments: None).status == "not attempted"
+        assert "ZeroDivisionError" in check(name, lambda *arguments: 1 / 0).hint
+
+
+@each_lesson
+def test_stored_outputs_read_well_on_a_web_page(lesson):
+    text, outputs = lesson.read_text("utf-8"), [out for cell in code_cells(lesson) for out in cell["outputs"]]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 4 and len(text) < 700_000
+    assert not [
+        output for output in outputs if output["output_type"] == "error" or output.get("name") == "stderr"
+    ]
+    assert "widgets" not in json.loads(text)["metadata"] and not re.search(r"site-packages|widget-view", text)
+
+
+@each_lesson
+def test_widgets_work_at_their_extremes_after_the_whole_lesson(lesson, monkeypatch):
+    """nbval cannot see an error inside a widget's callback."""
+    widgets, figures, names = [], [], {}
+    plt.switch_backend("agg")
+    monkeypatch.setattr("ipywidgets.interact", lambda draw, **controls: widgets.append((draw, controls)))
+    monkeypatch.setattr(plt, "show", lambda: figures.append(plt.close()))
+    monkeypatch.setenv("MINICONTROLAR_BUDGET", "smoke")
+    for cell in code_cells(lesson):
+        exec("".join(cell["source"]), names)
+    ((draw, controls),), before = widgets, len(figures)
+    for end, limit in ((0, "min"), (-1, "max")):
+        draw(**{name: c[end] if isinstance(c, list) else getattr(c, limit) for name, c in controls.items()})
+    assert len(figures) == before + 2
+
+
+def test_the_budget_is_chosen_by_name_variable_or_hardware(monkeypatch):
+    monkeypatch.setenv("MINICONTROLAR_BUDGET", "smoke")
+    assert (course.choose_budget().name, course.choose_budget("laptop").name) == ("smoke", "laptop")
+    monkeypatch.delenv("MINICONTROLAR_BUDGET")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert course.choose_budget().name == "gpu"

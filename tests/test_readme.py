@@ -1,0 +1,67 @@
+"""The README's commands run, and the wheel works away from the checkout."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+from helpers import ROOT
+from PIL import Image
+
+from minicontrolar.course import example_photo, example_sketch
+
+README = (ROOT / "README.md").read_text("utf-8")
+
+
+def blocks(language):
+    return re.findall(f"```{language}\n(.*?)```", README, re.DOTALL)
+
+
+def lines(program):
+    every = [shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines()]
+    return [words[1:] for words in every if words[:1] == [program]]
+
+
+def test_its_commands_and_its_python_run(command, photos):
+    example_photo().save("photo.jpg")
+    example_sketch().save("sketch.png")
+    assert {words[0] for words in lines("minicontrolar")} == {"demo", "generate", "train", "evaluate"}
+    shorter = {"train": ["--steps", "2"], "evaluate": ["--no-realism"]}
+    for words in lines("minicontrolar"):
+        code, output, errors = command(*words, *shorter.get(words[0], []))
+        assert code == 0 and output, errors
+    assert Path("out/demo-0.png").exists()
+    (program,) = blocks("python")
+    exec(program, {})
+    assert Image.open("sunflowers.png").size == (128, 96)
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
+def test_its_make_targets_set_up_first():
+    assert sorted(lines("make")) == [["demo"], ["lab"], ["test"]]
+    for words in lines("make"):
+        plan = subprocess.check_output(["make", "--dry-run", "--always-make", *words], cwd=ROOT, text=True)
+        assert "-m venv .venv" in plan and "pip install" in plan
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_wheel_runs_outside_the_checkout(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "installed")
+    code = (
+        "import minicontrolar as mc; from minicontrolar.course.references import reference_curve; "
+        "print(mc.__file__, mc.load('flowers').generate('daisy')[0].size, len(reference_curve('tokenizer')))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path / "installed", text=True)
+    assert str(tmp_path / "installed") in output and output.strip().endswith("(64, 64) 10")

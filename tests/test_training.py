@@ -1,0 +1,201 @@
+import json
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from filelock import FileLock
+from helpers import TINY, same_weights
+from PIL import Image
+
+import minicontrolar as mc
+from minicontrolar import devices, files, training
+from minicontrolar.datasets import Scenes
+from minicontrolar.model import Generator
+from minicontrolar.recipes import RECIPES, run_recipe
+from minicontrolar.tasks.generator import GeneratorTask
+from minicontrolar.tasks.tokenizer import TokenizerTask
+from minicontrolar.training import Budget, train
+from minicontrolar.vq import Tokenizer
+
+CPU = torch.device("cpu")
+
+
+def new_task(name, seed=0, device=CPU, **how):
+    torch.manual_seed(0)
+    tokenizer, data = Tokenizer(TINY.tokenizer), Scenes(20)
+    data.held_out = range(4)
+    torch.manual_seed(seed)
+    if name == "tokenizer":
+        return TokenizerTask(
+            tokenizer, data, replace(TINY.tokenizer_training, **{"adversarial": 0.1} | how), device
+        )
+    generator = Generator(TINY.generator, tokenizer.quantizer.codebook, 4, len(data.classes))
+    return GeneratorTask(generator, tokenizer, data, replace(TINY.generator_training, **how), device)
+
+
+def contents(folder):
+    return {
+        path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"
+    }
+
+
+@pytest.mark.parametrize("name", ["tokenizer", "generator"])
+def test_ten_and_ten_resumed_steps_equal_twenty(name, tmp_path):
+    whole, resumed = new_task(name), new_task(name, seed=1)
+    wanted = list(train(whole, Budget(20), reports=2))
+    assert next(train(new_task(name), Budget(20), tmp_path, reports=2)).step == 10
+    reports = list(train(resumed, Budget(20), tmp_path, reports=2))
+    assert same_weights(whole.networks, resumed.networks)
+    assert [(r.step, r.held_out_loss) for r in reports] == [(r.step, r.held_out_loss) for r in wanted]
+    assert [entry["step"] for entry in json.loads((tmp_path / "log.json").read_text())] == [10, 20]
+    assert (tmp_path / "samples-000020.png").exists()
+
+
+@pytest.mark.parametrize("name", ["tokenizer", "generator"])
+@pytest.mark.parametrize("device, bf16", [("cpu", False), ("cpu", True), ("cuda", None), ("mps", None)])
+def test_the_held_out_loss_falls(name, device, bf16, monkeypatch):
+    if device != "cpu" and not getattr(torch, device).is_available():
+        pytest.skip(f"no {device} device")
+    if device == "cpu":
+        monkeypatch.setattr(devices, "has_bf16", lambda device: bf16)
+    task = new_task(
+        name, device=torch.device(device), lr=0.01, **{"adversarial": 0} if name == "tokenizer" else {}
+    )
+    before = task.held_out_loss()
+    assert list(train(task, Budget(40), reports=1))[-1].held_out_loss < 0.8 * before
+
+
+def test_ctrl_c_between_reports_resumes_from_the_timed_save(tmp_path, monkeypatch):
+    whole, resumed, real_step, steps = new_task("generator"), new_task("generator"), training.train_step, []
+    list(train(whole, Budget(8), reports=1))
+
+    def interrupted(task, step, *rest):
+        loss = real_step(task, step, *rest)
+        steps.append(step)
+        if len(steps) == 6:
+            raise KeyboardInterrupt
+        return loss
+
+    monkeypatch.setattr(training, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(training, "train_step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        list(train(new_task("generator"), Budget(8), tmp_path, reports=1))
+    list(train(resumed, Budget(8), tmp_path, reports=1))
+    assert steps == [0, 1, 2, 3, 4, 5, 5, 6, 7] and same_weights(whole.networks, resumed.networks)
+
+
+def test_a_killed_command_resumes(photos, tmp_path, command):
+    words = ["train", str(photos), "--out", str(tmp_path / "run"), "--steps", "10", "--recipe", "scenes-tiny"]
+    process = subprocess.Popen([sys.executable, "-m", "minicontrolar", *words], stderr=subprocess.DEVNULL)
+    while (
+        process.poll() is None and not (tmp_path / "run/training/generator/checkpoint.safetensors").exists()
+    ):
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    with pytest.raises(mc.InputError, match="has not finished"):
+        mc.load(tmp_path / "run")
+    tokenizer_stage = contents(tmp_path / "run/training/tokenizer")
+    assert command(*words)[0] == 0
+    card = mc.load(tmp_path / "run").card
+    assert card.training["generator"]["step"] == 10 and card.classes == ["cats", "dogs"]
+    assert card.command == "minicontrolar train photos --out run --steps 10 --recipe scenes-tiny"
+    assert contents(tmp_path / "run/training/tokenizer") == tokenizer_stage
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    files.write_atomically(tmp_path / "file", b"old")
+    monkeypatch.setattr(files.os, "fsync", full_disk)
+    with pytest.raises(OSError):
+        files.write_atomically(tmp_path / "file", b"new")
+    assert contents(tmp_path) == {tmp_path / "file": b"old"}
+
+
+def test_a_finished_run_is_never_overwritten(tmp_path):
+    pipe = run_recipe(TINY, Scenes(8), tmp_path)
+    before = contents(tmp_path)
+    for attempt in (lambda: run_recipe(TINY, Scenes(8), tmp_path), lambda: pipe.save(tmp_path)):
+        with pytest.raises(mc.InputError, match="never overwritten"):
+            attempt()
+    assert contents(tmp_path) == before
+
+
+def test_a_finished_stage_is_not_trained_further(tmp_path):
+    first, second = new_task("tokenizer"), new_task("tokenizer")
+    list(train(first, Budget(3), tmp_path))
+    assert list(train(second, Budget(30), tmp_path))[-1].step == 3
+    assert same_weights(first.networks, second.networks)
+
+
+def test_other_settings_cannot_resume_a_run(tmp_path):
+    next(train(new_task("generator"), Budget(20), tmp_path))
+    with pytest.raises(mc.InputError, match="lr was 0.004, now 0.5"):
+        next(train(new_task("generator", lr=0.5), Budget(20), tmp_path))
+
+
+def test_a_busy_or_foreign_folder_is_refused(tmp_path):
+    with FileLock(tmp_path / "busy/training/run.lock"), pytest.raises(mc.InputError, match="Another process"):
+        run_recipe(TINY, Scenes(8), tmp_path / "busy")
+    with pytest.raises(mc.InputError, match="not a training run"):
+        run_recipe(TINY, Scenes(8), tmp_path)
+
+
+def test_prompt_and_control_drop_independently_at_many_sizes(monkeypatch):
+    task, seen, grids = new_task("generator", drop_prompt=0.5, drop_control=0.5), set(), set()
+    condition = task.generator.condition
+
+    def record(labels, control, grid, strength):
+        seen.update(zip((labels == task.generator.no_prompt).tolist(), strength.tolist()))
+        grids.add(grid)
+        return condition(labels, control, grid, strength)
+
+    monkeypatch.setattr(task.generator, "condition", record)
+    for seed in range(20):
+        task.loss(np.random.default_rng(seed))
+    assert len(seen) == 4 and len(grids) > 4 and all(4 <= side <= 6 for grid in grids for side in grid)
+
+
+def test_training_the_decoder_leaves_the_tokens_alone():
+    task, untouched = new_task("tokenizer", decoder_only=True), new_task("tokenizer").tokenizer
+    list(train(task, Budget(3), reports=1))
+    assert same_weights(task.tokenizer.encoder, untouched.encoder)
+    assert same_weights(task.tokenizer.quantizer, untouched.quantizer)
+    assert not same_weights(task.tokenizer.decoder, untouched.decoder)
+
+
+def test_a_vit_encoder_learns_at_a_lower_rate():
+    base = new_task("generator")
+    generator = Generator(replace(TINY.generator, encoder="vit-s"), base.generator.codebook, 4, 6)
+    task, before = (
+        GeneratorTask(generator, base.tokenizer, base.data, base.how, CPU),
+        generator.encoder.vit.norm.bias.clone(),
+    )
+    for step in (50, 51):  # the head starts at zero, so the first step reaches nothing below it
+        training.train_step(task, step, 0, 0)
+    assert 0 < (generator.encoder.vit.norm.bias - before).abs().max() < base.how.lr / 10
+
+
+def test_minutes_are_shared_between_the_stages_that_run():
+    short = RECIPES["default"].lasting(10, None)
+    assert (short.tokenizer_budget.minutes, short.generator_budget.minutes) == (3, 7)
+    assert RECIPES["default"].lasting(10, None, new_tokenizer=False).generator_budget.minutes == 10
+    last = list(train(new_task("generator"), Budget(minutes=0.005)))[-1]
+    assert last.seconds >= 0.3
+
+
+def test_a_mask_model_names_the_labels_that_it_lacks(tmp_path):
+    run_recipe(
+        replace(TINY, generator_training=replace(TINY.generator_training, kind="seg")), Scenes(8), tmp_path
+    )
+    pipe, mask = mc.load(tmp_path), np.tile(np.uint8([0, 3, 255, 0]), (16, 4))
+    assert pipe.generate(control={"seg": Image.fromarray(mask)})[0].size == (16, 16)
+    mask[0, :2] = 4, 200
+    with pytest.raises(mc.InputError, match=r"lacks: \[4, 200\]"):
+        pipe.generate(control={"seg": Image.fromarray(mask)})
