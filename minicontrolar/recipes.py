@@ -73,6 +73,7 @@ RECIPES = {
             sides=(48, 48), batch_tokens=12 * 144, lr=6e-3, drop_control=0.4, outlines=0
         ),
         generator_budget=Budget(steps=2400),
+        defaults=Sampling(guidance=1.0, prompt_guidance=2.0, temperature=0.8),
     ),
 }
 
@@ -93,7 +94,7 @@ def run_recipe(
     device: str | torch.device | None = None,
     command: str = "",
 ) -> Pipeline:
-    """Train a model into `out`, or resume the run that is there. A given `tokenizer` skips the first stage."""
+    """Train a model into `out`, or resume the run there. A given `tokenizer` skips the first stage."""
     out, device, how = Path(out).expanduser(), pick_device(device), recipe.generator_training
     check_folder(out)
     check_number("seed", seed, 0, 2**31 - 1, whole=True)

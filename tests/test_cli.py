@@ -79,5 +79,7 @@ def test_train_with_a_reused_tokenizer_then_evaluate(command, photos):
 
 
 def test_help_and_reading_pictures_need_no_torch():
-    code = "import sys, minicontrolar.cli, minicontrolar as mc; mc.scene().control('canny'); print('torch' in sys.modules)"
+    code = (
+        "import sys, minicontrolar.cli; minicontrolar.scene().control('canny'); print('torch' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -162,6 +162,13 @@ def test_prompt_and_control_drop_independently_at_many_sizes(monkeypatch):
     assert len(seen) == 4 and len(grids) > 4 and all(4 <= side <= 6 for grid in grids for side in grid)
 
 
+def test_a_model_without_control_is_scored_without_one():
+    task = new_task("generator", drop_control=1.0)
+    (report,) = train(task, Budget(3), reports=1)
+    task.generator.encoder.norm.bias.data += 100
+    assert task.held_out_loss() == report.held_out_loss
+
+
 def test_training_the_decoder_leaves_the_tokens_alone():
     task, untouched = new_task("tokenizer", decoder_only=True), new_task("tokenizer").tokenizer
     list(train(task, Budget(3), reports=1))

@@ -95,7 +95,10 @@ class GeneratorTask:
     @torch.no_grad()
     def held_out_loss(self) -> float:
         tokens, labels, control = self.tensors(self.held_out)
-        return self.generator.loss(tokens, self.generator.condition(labels, control, grid_of(tokens))).item()
+        strength = float(self.how.drop_control < 1)  # to a model that never had a control, one is noise
+        return self.generator.loss(
+            tokens, self.generator.condition(labels, control, grid_of(tokens), strength)
+        ).item()
 
     @torch.no_grad()
     def samples(self) -> Image.Image:
