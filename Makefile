@@ -9,7 +9,8 @@ demo: $(READY)
 
 # Containers often run as root, which JupyterLab refuses unless told.
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks/00_start_here.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+	$(BIN)/jupyter lab notebooks --LabApp.default_url=/lab/tree/00_start_here.ipynb \
+		$(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
 
 test: $(READY)
 	$(BIN)/pytest

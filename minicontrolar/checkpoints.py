@@ -32,7 +32,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 def check_version(version: object, path: Path) -> None:
     if version != FORMAT_VERSION:
         raise InputError(
-            f"{str(path)!r} has format version {version}, and this release reads version {FORMAT_VERSION}. "
+            f"{str(path)!r} has format version {version!r}, and this release reads {FORMAT_VERSION}. "
             "If minicontrolar saved it, upgrade minicontrolar."
         )
 

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
+from tqdm import trange
 
 from .pretrained import imagenet_normalise, timm_model
 from .tensors import to_tensor
@@ -37,7 +38,7 @@ def dinov2(device: torch.device) -> nn.Module:
 def dino_features(images: Sequence[Image.Image], device: torch.device) -> Tensor:
     """DINOv2-S class tokens, (pictures, 384)."""
     features = []
-    for start in range(0, len(images), 32):
+    for start in trange(0, len(images), 32, desc="DINOv2", delay=2, leave=False, disable=None):
         chunk = [i.resize((FEATURE_SIDE,) * 2, Image.Resampling.BICUBIC) for i in images[start : start + 32]]
         features.append(dinov2(device)(imagenet_normalise(to_tensor(chunk).to(device))).cpu())
     return torch.cat(features)

@@ -69,9 +69,8 @@ class Generator(nn.Module):
         self.order = look_up(ORDERS, config.order, "order")
         (codes, code_dim), width, parents = codebook.shape, config.width, self.order(1, 1).parents.shape[1]
 
-        self.encoder = look_up(ENCODERS, config.encoder, "encoder")(
-            control_channels, stride, pretrained_encoder
-        )
+        make_encoder = look_up(ENCODERS, config.encoder, "encoder")
+        self.encoder = make_encoder(control_channels, stride, pretrained_encoder)
         self.fusion = look_up(FUSIONS, config.fusion, "fusion")(self.encoder.width, width, config.depth)
         self.backbone = look_up(BACKBONES, config.backbone, "backbone")(width, config.depth, config.heads)
         self.prompts = nn.Parameter(0.1 * torch.randn(classes + 1, 2, width))

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor
+from tqdm import trange
 
 from .controls import read_control
 from .devices import pick_device
@@ -85,7 +86,7 @@ class Pipeline:
         """One picture for each label and seed. `maps` are at `size`: one for each picture, or one for all."""
         rows, columns = (-(-side // self.generator.stride) for side in reversed(size))
         chunk, images = max(1, TOKENS_AT_ONCE // (rows * columns)), []
-        for start in range(0, len(labels), chunk):
+        for start in trange(0, len(labels), chunk, desc="drawing", delay=2, leave=False, disable=None):
             part = slice(start, start + chunk)
             control = self.control_tensor(maps if len(maps) == 1 else maps[part]) if maps else None
             wanted = torch.tensor(labels[part], device=self.device)

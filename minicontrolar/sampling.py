@@ -1,6 +1,6 @@
-"""The one decoding loop, for every order and fusion. Axes: b pictures, n cells, v codes."""
+"""The one decoding loop, for every order and fusion. Axes: b pictures, (h, w) the token grid, v codes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -58,21 +58,19 @@ def draw(logits: Tensor, settings: Sampling, rngs: Sequence[torch.Generator]) ->
 
 
 @torch.no_grad()
-def decode_steps(
+def sample(
     model: Generator,
     labels: Tensor,
     control: Tensor | None,
     grid: tuple[int, int],
     seeds: Sequence[int],
     settings: Sampling,
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """After each forward pass, yield the cells just drawn and their tokens (b, cells)."""
+) -> Tensor:
+    """Token grids (b, h, w), one for each label and seed. `control` has a map for each, or one for all."""
     b, device = len(labels), labels.device
     rngs = [torch.Generator().manual_seed(seed) for seed in seeds]
-    strength, no_prompt = (
-        torch.full((b,), float(settings.strength), device=device),
-        torch.full_like(labels, model.no_prompt),
-    )
+    strength = torch.full((b,), float(settings.strength), device=device)
+    no_prompt = torch.full_like(labels, model.no_prompt)
     # Each kind of guidance gives every picture one more row in the batch, to be guided away from.
     rivals = [(no_prompt, strength, settings.prompt_guidance), (no_prompt, 0 * strength, settings.guidance)]
     rivals = [rival for rival in rivals if rival[2] != 1]
@@ -87,21 +85,6 @@ def decode_steps(
         logits, *others = model(tokens, given, slots, cache).float().split(b)
         for other, amount in zip(others, amounts[1:]):
             logits = guide(logits, other, amount)
-        cells, drawn = given.plan.cells[slots], draw(logits, settings, rngs)
-        tokens[:, cells] = drawn.repeat(len(amounts), 1)  # all rows continue the same picture
-        yield cells, drawn
-
-
-def sample(
-    model: Generator,
-    labels: Tensor,
-    control: Tensor | None,
-    grid: tuple[int, int],
-    seeds: Sequence[int],
-    settings: Sampling,
-) -> Tensor:
-    """Token grids (b, h, w), one for each label and seed."""
-    tokens = labels.new_zeros(len(labels), grid[0] * grid[1])
-    for cells, drawn in decode_steps(model, labels, control, grid, seeds, settings):
-        tokens[:, cells] = drawn
-    return tokens.unflatten(1, grid)
+        drawn = draw(logits, settings, rngs)
+        tokens[:, given.plan.cells[slots]] = drawn.repeat(len(amounts), 1)  # all rows share the picture
+    return tokens[:b].unflatten(1, grid)
