@@ -89,6 +89,7 @@ def generate(
     temperature: Annotated[float | None, Option(help="Lower is smoother; 0 is greedy.")] = None,
     top_k: Annotated[int | None, Option(help="Draw from this many codes; 0 is all.")] = None,
     top_p: Annotated[float | None, Option(help="Draw from this much of the probability.")] = None,
+    min_p: Annotated[float | None, Option(help="Keep guidance from choosing unlikely codes.")] = None,
     seed: Annotated[int | None, Option(help="Picture i uses seed + i. Default: random.")] = None,
     num_images: Annotated[int, Option("--num-images", "-n", help="Saved as NAME-0, NAME-1, ...")] = 1,
     out: Out = None,
@@ -115,7 +116,18 @@ def generate(
 
     pipe = load(model, device)
     pictures = pipe.generate(
-        prompt, maps, pixels, strength, guidance, seed, num_images, temperature, top_k, top_p, prompt_guidance
+        prompt,
+        maps,
+        pixels,
+        strength,
+        guidance,
+        seed,
+        num_images,
+        temperature,
+        top_k,
+        top_p,
+        prompt_guidance,
+        min_p,
     )
     for picture, path in zip(pictures, paths):
         save_image(picture, path)

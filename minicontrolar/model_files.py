@@ -29,6 +29,7 @@ class Card:
     seg_labels: int = 0
     defaults: Sampling = Sampling()
     command: str = ""
+    defaults_without_control: Sampling | None = None  # with no edges to hold it, a picture needs more noise
     training: dict[str, Any] = field(default_factory=dict)
 
 
@@ -95,7 +96,10 @@ def load_model(name: str | os.PathLike[str]) -> tuple[Tokenizer, Generator, Card
         config = json.loads(path.read_bytes())
         check_version(config["format_version"], path)
         saved = config["card"]
-        card = Card(**saved | {"sides": tuple(saved["sides"]), "defaults": Sampling(**saved["defaults"])})
+        saved |= {
+            key: Sampling(**saved[key]) for key in ("defaults", "defaults_without_control") if saved.get(key)
+        }
+        card = Card(**saved | {"sides": tuple(saved["sides"])})
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
             tokenizer = Tokenizer(TokenizerConfig(**config["tokenizer"]))
             generator = new_generator(GeneratorConfig(**config["generator"]), tokenizer, card)

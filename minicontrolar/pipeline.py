@@ -51,14 +51,18 @@ class Pipeline:
         top_k: int | None = None,
         top_p: float | None = None,
         prompt_guidance: float | None = None,
+        min_p: float | None = None,
     ) -> list[Image.Image]:
         """Pictures of the class `prompt` that follow `control`, such as {"canny": edges}.
 
         Settings left out take the model's defaults. Picture i uses `seed + i`, kept in its `info["seed"]`.
         """
         chosen: dict[str, Any] = dict(strength=strength, guidance=guidance, prompt_guidance=prompt_guidance)
-        chosen |= dict(temperature=temperature, top_k=top_k, top_p=top_p)
-        settings = replace(self.card.defaults, **{k: v for k, v in chosen.items() if v is not None})
+        chosen |= dict(temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
+        defaults = self.card.defaults
+        if not control or strength == 0:
+            defaults = self.card.defaults_without_control or defaults
+        settings = replace(defaults, **{k: v for k, v in chosen.items() if v is not None})
         seed = secrets.randbelow(10**6) if seed is None else seed
         check_number("seed", seed, 0, 2**31 - 1, whole=True)
         check_picture_count(num_images)

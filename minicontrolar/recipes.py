@@ -33,7 +33,8 @@ class Recipe:
     generator_budget: Budget = Budget(minutes=7)
     decoder_training: TokenizerTraining | None = None  # a last stage, which sharpens the tokenizer's decoder
     decoder_budget: Budget = Budget(minutes=2)
-    defaults: Sampling = Sampling(temperature=0.8)
+    defaults: Sampling = Sampling(min_p=0.05)
+    defaults_without_control: Sampling | None = Sampling()
 
     def lasting(self, minutes: float | None, steps: int | None, new_tokenizer: bool = True) -> "Recipe":
         """The same recipe with `minutes` for the whole run, or `steps` for each stage."""
@@ -63,6 +64,8 @@ RECIPES = {
             batch=6, lr=1e-3, perceptual=1.0, adversarial=0.2, decoder_only=True
         ),
         decoder_budget=Budget(steps=2500),
+        defaults=Sampling(guidance=4.0, prompt_guidance=6.0, min_p=0.15),
+        defaults_without_control=Sampling(guidance=8.0, temperature=1.7, min_p=0.01),
     ),
     "scenes-tiny": Recipe(
         tokenizer=TokenizerConfig(codes=512, encoder_kernel=1, decoder_width=48, decoder_blocks=3),
@@ -74,6 +77,7 @@ RECIPES = {
         ),
         generator_budget=Budget(steps=2400),
         defaults=Sampling(guidance=1.0, prompt_guidance=2.0, temperature=0.8),
+        defaults_without_control=None,
     ),
 }
 
@@ -100,7 +104,15 @@ def run_recipe(
     check_number("seed", seed, 0, 2**31 - 1, whole=True)
     look_up(KINDS, how.kind, "control kind")
     data.example(data.train[0], (how.sides[0],) * 2).control(how.kind)  # fail now, not after the tokenizer
-    card = Card(data.classes, [how.kind], how.sides, data.seg_labels, recipe.defaults, command)
+    card = Card(
+        data.classes,
+        [how.kind],
+        how.sides,
+        data.seg_labels,
+        recipe.defaults,
+        command,
+        recipe.defaults_without_control,
+    )
     record: dict[str, Any] = {"seed": seed, "pictures": len(data.train), "held_out": len(data.held_out)}
 
     def run_stage(task: Task, budget: Budget) -> None:

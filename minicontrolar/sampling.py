@@ -18,6 +18,7 @@ class Sampling:
     top_k: int = 0  # 0 keeps every code
     top_p: float = 1.0
     prompt_guidance: float = 1.0  # exaggerates the prompt alone, before `guidance` applies
+    min_p: float = 0.0  # guidance may only choose codes that are this likely, relative to the likeliest
 
     def __post_init__(self) -> None:
         check_number("strength", self.strength, 0, 10)
@@ -26,6 +27,7 @@ class Sampling:
         check_number("temperature", self.temperature, 0, 100)
         check_number("top_k", self.top_k, 0, whole=True)
         check_number("top_p", self.top_p, 0, 1)
+        check_number("min_p", self.min_p, 0, 1)
 
 
 def guide(conditional: Tensor, unconditional: Tensor, guidance: float) -> Tensor:
@@ -83,8 +85,10 @@ def sample(
     tokens = labels.new_zeros(len(amounts) * b, grid[0] * grid[1])
     for slots in given.plan.passes():
         logits, *others = model(tokens, given, slots, cache).float().split(b)
+        # Strong guidance can favour a code that the model finds absurd, just as its rival finds it more so.
+        absurd = (logits - logits.amax(-1, keepdim=True)).exp() < settings.min_p
         for other, amount in zip(others, amounts[1:]):
             logits = guide(logits, other, amount)
-        drawn = draw(logits, settings, rngs)
+        drawn = draw(logits.masked_fill(absurd, -torch.inf), settings, rngs)
         tokens[:, given.plan.cells[slots]] = drawn.repeat(len(amounts), 1)  # all rows share the picture
     return tokens[:b].unflatten(1, grid)

@@ -45,6 +45,16 @@ def test_picture_i_uses_seed_plus_i(flowers, monkeypatch):
         assert np.abs(np.int16(flowers.generate(**settings, seed=7 + i)[0]) - image).max() <= 1
 
 
+def test_strength_zero_is_no_control_with_its_own_defaults(flowers):
+    settings = dict(prompt="daisy", size=(24, 24), seed=0)
+    alone = flowers.generate(**settings)
+    assert (
+        flowers.generate(**settings, control={"canny": example_sketch()}, strength=0)[0].tobytes()
+        == alone[0].tobytes()
+    )
+    assert flowers.draw([0], None, (24, 24), [0], flowers.card.defaults_without_control) == alone
+
+
 def test_prompts_forgive_case_and_number(flowers):
     assert [flowers.label(name) for name in (" Daisies ", "rose", "SUNFLOWER", "dandelions")] == [0, 2, 3, 1]
 

@@ -70,6 +70,14 @@ def test_truncation(top_k, top_p, kept):
     assert logits.isfinite().nonzero().flatten().tolist() == kept
 
 
+def test_min_p_holds_guidance_to_what_the_model_finds_likely():
+    def made(**settings):
+        return sample(random_generator(), LABELS, CONTROL, GRID, [0, 1], Sampling(**settings))
+
+    plain = made(guidance=1, temperature=0)
+    assert torch.equal(made(guidance=9, min_p=1), plain) and not torch.equal(made(guidance=9), plain)
+
+
 @pytest.mark.parametrize("temperature", [0.5, 1, 2])
 def test_draws_follow_the_softmax(temperature):
     logits = torch.tensor([0.15, 0.5, 0.05, 0.3]).log()
