@@ -13,7 +13,7 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 os.environ["MINICONTROLAR_BUDGET"] = "laptop"
 for path in map(Path, sys.argv[1:]):
     notebook, start = nbformat.read(path, as_version=4), time.monotonic()
-    NotebookClient(notebook, record_timing=False, coalesce_streams=True).execute()
+    NotebookClient(notebook, timeout=300, record_timing=False, coalesce_streams=True).execute()
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "code":
