@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from .errors import InputError
 from .files import write_atomically
 
-FORMAT_VERSION = 1  # of checkpoints and of model folders
+FORMAT_VERSION = 2  # of checkpoints and of model folders. Version 1 only lacks settings that have defaults.
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
@@ -30,9 +30,9 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 
 def check_version(version: object, path: Path) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{str(path)!r} has format version {version!r}, and this release reads {FORMAT_VERSION}. "
+            f"{str(path)!r} has format version {version!r}, and this release reads up to {FORMAT_VERSION}. "
             "If minicontrolar saved it, upgrade minicontrolar."
         )
 

@@ -4,14 +4,13 @@ import json
 import re
 import shlex
 import sys
-from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
+from .arguments import gather_controls, output_paths, parse_size, parse_strengths
 from .errors import InputError, look_up
 
 if TYPE_CHECKING:
@@ -30,29 +29,6 @@ Model = Annotated[str, Option(help="A bundled model or a run folder.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: the best one present.")]
 Download = Annotated[bool, Option("--download", help="Allow fetching the 'flowers' photos (218 MB).")]
 Out = Annotated[Path | None, Option("--out", "-o", help="Where to save. Default: a new file in out/.")]
-
-
-def parse_size(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×]\s*(\d{1,9})\s*)?", text)
-    if not match:
-        raise InputError(f"--size is WIDTHxHEIGHT in pixels, such as 96x64, not {text!r}.")
-    return int(match[1]), int(match[2] or match[1])
-
-
-def output_paths(out: Path | None, stem: str, number: int, inputs: list[Path]) -> list[Path]:
-    """One path for each picture. Only a name that the user chose may replace a file, and never an input."""
-    from .images import format_for
-
-    if out is None:
-        names = (Path("out", f"{stem}-{i}.png") for i in count())
-        free = (name for name in names if not name.exists())
-        return [next(free) for _ in range(number)]
-    format_for(out)
-    paths = [out] if number == 1 else [out.with_stem(f"{out.stem}-{i}") for i in range(number)]
-    for path in paths:
-        if path.is_dir() or (path.exists() and any(i.exists() and path.samefile(i) for i in inputs)):
-            raise InputError(f"{str(path)!r} is a folder or one of the inputs. Choose another --out.")
-    return paths
 
 
 def read_data(source: str, download: bool) -> "Dataset":
@@ -78,12 +54,21 @@ def demo(out: Out = None, device: Device = None) -> None:
 @app.command()
 def generate(
     model: Model = "flowers",
-    prompt: Annotated[str | None, Option(help="One of the model's classes.")] = None,
+    prompt: Annotated[str | None, Option(help="A class, or for a text model a caption.")] = None,
     image: Annotated[Path | None, Option(help="A photo to extract the control from.")] = None,
-    kind: Annotated[str, Option(help="The control to extract from --image.")] = "canny",
-    control: Annotated[list[str] | None, Option(metavar="KIND=FILE", help="A ready-made map.")] = None,
+    scene: Annotated[int | None, Option(help="A built-in scene to take the control from.")] = None,
+    kind: Annotated[
+        str, Option(help="The controls for --image or --scene, such as canny,lineart.")
+    ] = "canny",
+    control: Annotated[
+        list[str] | None, Option(metavar="KIND=FILE", help="A ready-made map. Repeatable.")
+    ] = None,
     size: Annotated[str | None, Option(metavar="WxH", help="Default: the control's shape.")] = None,
-    strength: Annotated[float | None, Option(help="0 ignores the control; 1 follows it.")] = None,
+    strength: Annotated[
+        list[str] | None, Option(metavar="[KIND=]NUMBER", help="0 ignores the control; 1 follows it.")
+    ] = None,
+    redraw: Annotated[Path | None, Option(help="A picture to change, where --mask is bright.")] = None,
+    mask: Annotated[Path | None, Option(help="White where --redraw may change.")] = None,
     guidance: Annotated[float | None, Option(help="1 is unguided; more is bolder.")] = None,
     prompt_guidance: Annotated[float | None, Option(help="Extra guidance for the prompt alone.")] = None,
     temperature: Annotated[float | None, Option(help="Lower is smoother; 0 is greedy.")] = None,
@@ -94,41 +79,23 @@ def generate(
     num_images: Annotated[int, Option("--num-images", "-n", help="Saved as NAME-0, NAME-1, ...")] = 1,
     out: Out = None,
     device: Device = None,
+    dtype: Annotated[str, Option(help="float32 or bfloat16.")] = "float32",
 ) -> None:
-    """Make pictures from a class, a control, both or neither."""
-    from .controls import extract_control
-    from .images import check_output_size, check_picture_count, open_image, save_image
+    """Make pictures from a prompt, controls, both or neither."""
+    from .images import check_output_size, check_picture_count, save_image
 
     pixels = None if size is None else check_output_size(parse_size(size))
     check_picture_count(num_images)
-    maps, inputs = ({kind: extract_control(image, kind)}, [image]) if image else ({}, [])
-    for entry in control or []:
-        name, _, file = entry.partition("=")
-        if not file:
-            raise InputError(f"--control is KIND=FILE, such as canny=sketch.png, not {entry!r}.")
-        if name in maps:
-            raise InputError(f"The {name} control is given twice. Keep one --image or --control for it.")
-        inputs.append(Path(file).expanduser())
-        maps[name] = open_image(file)
-    paths = output_paths(out, "picture", num_images, inputs)
+    maps, inputs = gather_controls(image, scene, kind, control or [], pixels)
+    strengths = parse_strengths(strength or [], maps)
+    paths = output_paths(out, "picture", num_images, [*inputs, *filter(None, [redraw, mask])])
 
     from .pipeline import load  # only now, so that a wrong file is reported before torch loads
 
-    pipe = load(model, device)
-    pictures = pipe.generate(
-        prompt,
-        maps,
-        pixels,
-        strength,
-        guidance,
-        seed,
-        num_images,
-        temperature,
-        top_k,
-        top_p,
-        prompt_guidance,
-        min_p,
-    )
+    pictures = load(model, device, dtype).generate(
+        prompt, maps, pixels, strengths, guidance, seed, num_images, temperature=temperature, top_k=top_k,
+        top_p=top_p, prompt_guidance=prompt_guidance, min_p=min_p, redraw=redraw, mask=mask,
+    )  # fmt: skip
     for picture, path in zip(pictures, paths):
         save_image(picture, path)
         print(f"{path} ({picture.width}x{picture.height}, seed {picture.info['seed']})")
@@ -140,8 +107,13 @@ def train(
     out: Annotated[Path, Option("--out", "-o", help="The run's folder. Repeat the command to resume.")],
     minutes: Annotated[float | None, Option(help="Training time in all. Default: the recipe's.")] = None,
     steps: Annotated[int | None, Option(help="Steps for each stage.")] = None,
-    recipe: Annotated[str, Option(help="default (10 minutes), flowers or scenes-tiny.")] = "default",
-    kind: Annotated[str, Option(help="canny; for scenes also depth or seg.")] = "canny",
+    recipe: Annotated[str, Option(help="default (10 minutes), or a bundled model's name.")] = "default",
+    kind: Annotated[
+        str | None, Option(help="The controls, such as canny,lineart. Default: the recipe's.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Such as backbone=mamba. Repeatable.")
+    ] = None,
     tokenizer: Annotated[str | None, Option(help="Reuse this model's tokenizer.")] = None,
     seed: int = 0,
     download: Download = False,
@@ -152,11 +124,11 @@ def train(
     from .recipes import RECIPES, check_folder, run_recipe
 
     chosen = look_up(RECIPES, recipe, "recipe").lasting(minutes, steps, new_tokenizer=tokenizer is None)
-    chosen = replace(chosen, generator_training=replace(chosen.generator_training, kind=kind))
+    chosen = chosen.changed([*(settings or []), *([f"kind={kind}"] if kind else [])])
     check_folder(out)
     reused = load_model(tokenizer)[0] if tokenizer else None
     # Models get shared, so the recorded command keeps only the last part of each path.
-    words = [re.sub(r"^(--[\w-]+=)?.*[/\\](?=.)", r"\1", word) for word in sys.argv[1:]]
+    words = [re.sub(r"^((?:[\w-]+=)*).*[/\\](?=.)", r"\1", word) for word in sys.argv[1:]]
     pictures = read_data(data, download)
     try:
         run_recipe(chosen, pictures, out, reused, seed, device, shlex.join(["minicontrolar", *words]))
@@ -171,6 +143,8 @@ def evaluate(
     data: Annotated[str, Option(help=DATA_HELP)],
     model: Model = "flowers",
     size: Annotated[str, Option(metavar="WxH")] = "64x64",
+    kind: Annotated[str | None, Option(help="The control to give. Default: the model's first.")] = None,
+    strength: Annotated[float | None, Option(help="0 scores the prompt alone.")] = None,
     count: Annotated[int, Option(help="At most this many held-out pictures.")] = 500,
     seed: int = 0,
     realism: Annotated[bool, Option(help="Realism downloads DINOv2-S (88 MB) once.")] = True,
@@ -183,8 +157,31 @@ def evaluate(
     from .pipeline import load
 
     pixels, pipe = parse_size(size), load(model, device)
-    scores = evaluation.evaluate(pipe, read_data(data, download), pixels, count, seed, realism)
+    scores = evaluation.evaluate(
+        pipe, read_data(data, download), pixels, count, seed, realism, None, kind, strength
+    )
     print(json.dumps(scores, indent=2) if as_json else evaluation.table(scores))
+
+
+@app.command()
+def bench(
+    part: Annotated[
+        list[str] | None,
+        Option(
+            help="decoding, large, flowers, scale, startup or training. Repeatable. Default: the first three."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="A JSON file for the rows. A run resumes from it.")
+    ] = None,
+    repeats: Annotated[int, Option(help="Each time is the best of this many runs.")] = 2,
+    device: Device = None,
+) -> None:
+    """Time decoding beside the transformers library, on a quiet machine."""
+    from .benchmark import run
+
+    for line in run(part or ["decoding", "large", "flowers"], device, repeats, out):
+        print(line, flush=True)
 
 
 def main() -> None:

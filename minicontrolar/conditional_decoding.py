@@ -9,10 +9,12 @@ The sequence grows no longer, and attention need not search for the right contro
 Axes: b pictures, n slots, d the model's width.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
-from .backbones.transformer import KVCache
+from .backbones import Cache
 from .orders import Plan
 
 
@@ -37,12 +39,12 @@ class ConditionalDecoding(nn.Module):
 
     def forward(
         self,
-        backbone: nn.Module,
+        backbone: Callable[..., Tensor],
         x: Tensor,
         control: Tensor,
         plan: Plan,
         slots: slice,
-        cache: list[KVCache] | None,
+        cache: Cache | None,
     ) -> Tensor:
         """Run the backbone on the inputs `x` of `slots`, adding the prepared control on the way."""
         additions = dict(zip(self.layers, control[:, :, slots].unbind(1)))

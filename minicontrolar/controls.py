@@ -9,14 +9,41 @@ from PIL import Image
 
 from .errors import InputError, look_up
 from .images import DEEP_MODES, Picture, Size, check_size, flatten, open_image, read_image, resize
-from .lines import read_lines
+from .lines import read_lines, read_shaded_lines
 
 UNLABELLED = 255
+RAMP_SQUARE = 4  # pixels: one token of the bundled models
 
 
 def canny(photo: Image.Image) -> Image.Image:
     """The paper's settings: thresholds 100 and 200 on the colour picture, with no blur."""
     return Image.fromarray(cv2.Canny(np.asarray(photo), 100, 200))
+
+
+def blurred(photo: Image.Image, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(np.asarray(photo, np.float32), (0, 0), sigma)
+
+
+def soft_edges(photo: Image.Image) -> Image.Image:
+    """The slope of the blurred picture, in its steepest channel: a classical stand-in for the HED network."""
+    smooth = blurred(photo, 0.8)
+    slope = cv2.magnitude(*(cv2.Sobel(smooth, -1, dx, 1 - dx, scale=1 / 8) for dx in (0, 1)))
+    return saturate(slope.max(2) / 60)
+
+
+def line_art(photo: Image.Image) -> Image.Image:
+    """Where a channel is darker than its surroundings: a classical stand-in for the lineart network."""
+    return saturate(((blurred(photo, 1.2) - blurred(photo, 0.5)).max(2) - 2) / 25)
+
+
+def saturate(values: np.ndarray) -> Image.Image:
+    return Image.fromarray((255 * np.tanh(values.clip(0))).round().astype(np.uint8))
+
+
+def ramp(size: Size) -> Image.Image:
+    """Appendix A.2: squares that fall from 255 on the left to 0 on the right. It tells only the size."""
+    squares = np.linspace(255, 0, -(-size[0] // RAMP_SQUARE)).round().astype(np.uint8)
+    return Image.fromarray(np.tile(squares.repeat(RAMP_SQUARE)[: size[0]], (size[1], 1)))
 
 
 def outlines(photo: Image.Image, blur: float) -> Image.Image:
@@ -60,13 +87,25 @@ def read_labels(image: Image.Image, size: Size) -> Image.Image:
     return Image.fromarray(labels).resize(size, Image.Resampling.NEAREST)  # a blend would invent labels
 
 
+def read_ramp(image: Image.Image, size: Size) -> Image.Image:
+    grey = flatten(image, "black").convert("L")
+    return ramp(size) if grey.tobytes() == ramp(grey.size).tobytes() else resize(grey, size)
+
+
 @dataclass(frozen=True)
 class Kind:
     read: Callable[[Image.Image, Size], Image.Image]
     extract: Callable[[Image.Image], Image.Image] | None = None
 
 
-KINDS = {"canny": Kind(read_lines, canny), "depth": Kind(read_depth), "seg": Kind(read_labels)}
+KINDS = {
+    "canny": Kind(read_lines, canny),
+    "softedge": Kind(read_shaded_lines, soft_edges),
+    "lineart": Kind(read_shaded_lines, line_art),
+    "depth": Kind(read_depth),
+    "seg": Kind(read_labels),
+    "ramp": Kind(read_ramp, lambda photo: ramp(photo.size)),
+}
 
 
 @dataclass(frozen=True)

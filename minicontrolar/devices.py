@@ -2,7 +2,7 @@
 
 import torch
 
-from .errors import InputError
+from .errors import InputError, look_up
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
@@ -12,6 +12,12 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError):  # torch raises each, depending on how it was built
         raise InputError(f"The device {name!r} is not available here. Use 'cpu', or leave it out.") from None
+
+
+def pick_dtype(name: str | torch.dtype | None = None) -> torch.dtype:
+    """For decoding. Guidance magnifies rounding, so fp32 is the default on every device."""
+    dtypes = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+    return look_up(dtypes, str(name or "float32").removeprefix("torch."), "dtype")
 
 
 def has_bf16(device: torch.device) -> bool:

@@ -1,4 +1,4 @@
-"""Line drawings as people save them -> thin bright lines on black, at any size."""
+"""Line drawings as people save them -> bright lines on black, at any size."""
 
 import cv2
 import numpy as np
@@ -34,12 +34,17 @@ def on_paper(image: Image.Image) -> np.ndarray:
     return max(darkest, 255 - brightest, key=darker_than_around)
 
 
-def find_ink(grey: np.ndarray) -> np.ndarray:
-    """True where a pixel is clearly darker than the paper around it, however unevenly that is lit."""
+def blank_paper(grey: np.ndarray) -> np.ndarray:
+    """The page as it would be without its lines, however unevenly it is lit."""
     small = cv2.resize(grey, (128, 128), interpolation=cv2.INTER_AREA)
     paper = cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((17, 17), np.uint8))  # paints over the lines
     paper = np.maximum(paper, np.uint8(max(1, 0.4 * np.median(small))))  # a large dark area is ink, not shade
-    paper = cv2.resize(paper, grey.shape[::-1])
+    return cv2.resize(paper, grey.shape[::-1])
+
+
+def find_ink(grey: np.ndarray) -> np.ndarray:
+    """True where a pixel is clearly darker than the paper around it."""
+    paper = blank_paper(grey)
     ink = 255 - cv2.divide(grey, paper, scale=255)
     threshold, _ = cv2.threshold(ink, 0, 255, cv2.THRESH_OTSU)
     return (ink > threshold) & (cv2.subtract(paper, grey) > GRAIN)
@@ -74,3 +79,17 @@ def read_lines(image: Image.Image, size: Size) -> Image.Image:
     elif opening(ink, 3).sum() > 0.2 * ink.sum():  # a map that is already thin stays exactly as it is
         ink = thin(ink)
     return Image.fromarray(255 * ink.view(np.uint8))
+
+
+def read_shaded_lines(image: Image.Image, size: Size) -> Image.Image:
+    """Soft edges and line art keep their greys and their thickness."""
+    grey = on_paper(image)
+    ink, paper = 255 - grey, blank_paper(grey)
+    on_black = np.array_equal(ink, np.asarray(fill_transparency(image).getchannel("G")))
+    if not on_black and np.median(paper) < 255 - GRAIN:  # a photo of a page, whose grey is no line
+        ink = (255 - cv2.divide(grey, paper, scale=255)) * (cv2.subtract(paper, grey) > GRAIN)
+    if size == image.size:
+        return Image.fromarray(ink)
+    scaled = np.asarray(Image.fromarray(ink).convert("F").resize(size, Image.Resampling.BILINEAR))
+    gain = int(ink.max()) / max(scaled.max(), 1e-6)  # shrinking fades thin lines
+    return Image.fromarray((gain * scaled).round().astype(np.uint8))

@@ -10,6 +10,8 @@ from PIL import Image
 from torch import Tensor, nn
 from tqdm import trange
 
+from .controls import UNLABELLED
+from .errors import InputError
 from .pretrained import imagenet_normalise, timm_model
 from .tensors import to_tensor
 
@@ -23,10 +25,48 @@ def edge_f1(a: Image.Image, b: Image.Image) -> float:
     return float(200 * (x & y).sum() / max(1, x.sum() + y.sum()))
 
 
+def ssim(a: Image.Image, b: Image.Image) -> float:
+    """Structural similarity, up to 100. The authors' multi-scale form needs sides of over 160 pixels."""
+    from skimage.metrics import structural_similarity  # slow to import
+
+    if min(a.size) < 11:
+        raise InputError("SSIM needs at least 11 pixels a side. Choose a larger size.")
+    window = {"gaussian_weights": True, "use_sample_covariance": False}
+    return 100 * float(structural_similarity(np.asarray(a), np.asarray(b), data_range=255, **window))
+
+
+def rmse(a: Image.Image, b: Image.Image) -> float:
+    """On the scale of 0 to 255."""
+    return float(np.mean((np.asarray(a, dtype=float) - np.asarray(b)) ** 2) ** 0.5)
+
+
+def mean_iou(found: Sequence[Image.Image], wanted: Sequence[Image.Image]) -> float:
+    """Overlap over union, from 0 to 100: pooled over all masks, then averaged over the labels that occur."""
+    x, y = (np.concatenate([np.asarray(mask).ravel() for mask in masks]) for masks in (found, wanted))
+    x, y = x[y != UNLABELLED], y[y != UNLABELLED]
+    overlap = np.bincount(x[x == y], minlength=256)
+    union = np.bincount(x, minlength=256) + np.bincount(y, minlength=256) - overlap
+    return 100 * float((overlap[union > 0] / union[union > 0]).mean())
+
+
+def box_iou(a: Sequence[float], b: Sequence[float]) -> float:
+    overlap = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
+    return overlap / (sum((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in (a, b)) - overlap)
+
+
+def roughness(images: Sequence[Image.Image]) -> float:
+    """The step between pixels going down, over that going across. About 1 when the rows line up."""
+    down, across = (
+        sum(np.abs(np.diff(np.asarray(image, np.int16), axis=axis)).sum() for image in images)
+        for axis in (0, 1)
+    )
+    return float(down / max(across, 1))
+
+
 def psnr(a: Image.Image, b: Image.Image) -> float:
     """Peak signal-to-noise ratio in dB."""
-    error = np.mean((np.asarray(a, dtype=float) - np.asarray(b)) ** 2)
-    return float(10 * np.log10(255**2 / error)) if error else float("inf")
+    error = rmse(a, b)
+    return float(20 * np.log10(255 / error)) if error else float("inf")
 
 
 @cache

@@ -14,6 +14,7 @@ from .errors import InputError
 from .files import write_atomically
 from .model import Generator, GeneratorConfig
 from .sampling import Sampling
+from .tensors import control_channels
 from .vq import Tokenizer, TokenizerConfig
 
 BUNDLED = Path(__file__).parent / "weights"
@@ -31,14 +32,21 @@ class Card:
     command: str = ""
     defaults_without_control: Sampling | None = None  # with no edges to hold it, a picture needs more noise
     training: dict[str, Any] = field(default_factory=dict)
+    words: list[str] = field(default_factory=list)  # what a learned word encoder knows
+    longest_prompt: int = 0  # in words
+
+    def sampling(self, controlled: bool) -> Sampling:
+        return self.defaults if controlled else self.defaults_without_control or self.defaults
 
 
 def new_generator(
     config: GeneratorConfig, tokenizer: Tokenizer, card: Card, pretrained: bool = False
 ) -> Generator:
-    channels = card.seg_labels if card.control_kinds == ["seg"] else 1
+    channels = sum(control_channels(card.control_kinds, card.seg_labels).values())
     codebook, stride = tokenizer.quantizer.codebook, tokenizer.config.stride
-    return Generator(config, codebook, stride, len(card.classes), channels, pretrained)
+    return Generator(
+        config, codebook, stride, len(card.words if config.text else card.classes), channels, pretrained
+    )
 
 
 def find_model(name: str | os.PathLike[str]) -> Path:

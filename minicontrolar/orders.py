@@ -4,7 +4,7 @@ Cells are numbered row by row, from 0 to n - 1. The number n stands for "no cell
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ class Plan:
     cells: Tensor  # (n,) the cell that the slot predicts
     parents: Tensor  # (n, parents) the cells whose tokens are its input
     positions: Tensor  # (n, 2) its row and column for the rotary embedding; -1 for none
-    steps: Tensor  # (n,) the forward pass that decodes it
+    steps: Tensor  # (n,) the forward pass that decodes it; on the CPU, so that reading it stalls no GPU
 
     def passes(self) -> list[slice]:
         """The slots of each step."""
@@ -37,7 +37,7 @@ def raster(rows: int, columns: int, device: torch.device | None = None) -> Plan:
     parents = torch.where(cells > 0, cells - 1, n)
     positions = coordinates(parents, columns)
     positions[0] = -1  # the first slot holds the prompt, which has no place on the grid
-    return Plan((rows, columns), cells, parents[:, None], positions, steps=cells)
+    return Plan((rows, columns), cells, parents[:, None], positions, steps=torch.arange(n))
 
 
 def wavefront(rows: int, columns: int, device: torch.device | None = None) -> Plan:
@@ -46,9 +46,22 @@ def wavefront(rows: int, columns: int, device: torch.device | None = None) -> Pl
     steps, cells = coordinates(torch.arange(n, device=device), columns).sum(-1).sort(stable=True)
     left = torch.where(cells % columns > 0, cells - 1, n)
     above = torch.where(cells >= columns, cells - columns, n)
-    return Plan(
-        (rows, columns), cells, torch.stack([left, above], dim=-1), coordinates(cells, columns), steps
-    )
+    parents = torch.stack([left, above], dim=-1)
+    return Plan((rows, columns), cells, parents, coordinates(cells, columns), steps.cpu())
+
+
+def on_fixed_grid(plan: Plan, side: int) -> Plan:
+    """The authors' positions: cell k is said to lie at (k // side, k % side), whatever the true width."""
+    rows, columns = plan.positions.T
+    claimed = coordinates(rows * plan.grid[1] + columns, side)
+    return replace(plan, positions=torch.where(plan.positions < 0, -1, claimed))
+
+
+def canvas_places(plan: Plan) -> Tensor:
+    """(n, 4): how far down and across the picture each slot's cell lies, and how small the grid is."""
+    cells = coordinates(plan.cells, plan.grid[1])
+    sides = cells.new_tensor(plan.grid).expand_as(cells)
+    return 2 * torch.cat([(cells + 0.5) / sides, 12 / sides.clamp(min=8)], dim=1) - 1
 
 
 ORDERS: dict[str, Callable[..., Plan]] = {"raster": raster, "wavefront": wavefront}

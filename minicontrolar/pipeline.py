@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,22 +12,27 @@ from PIL import Image
 from torch import Tensor
 from tqdm import trange
 
-from .controls import read_control
-from .devices import pick_device
-from .errors import InputError, check_number, look_up
-from .images import Picture, Size, check_output_size, check_picture_count, open_image
+from .controls import ramp, read_control
+from .devices import pick_device, pick_dtype
+from .errors import InputError, check_number
+from .images import Picture, Size, check_output_size, check_picture_count, open_image, read_image, resize
+from .masks import outside, read_mask
 from .model import Generator
 from .model_files import Card, load_model, save_model
+from .prompts import Label, Prompts
 from .sampling import Sampling, sample
-from .tensors import control_tensor, to_images, to_tensor
+from .tensors import control_bytes, control_channels, to_images, to_tensor
 from .vq import Tokenizer
 
-TOKENS_AT_ONCE = 8192  # many pictures are made in chunks, so memory stays bounded
+TOKENS_AT_ONCE = 8192  # many pictures are made in chunks, so memory stays bounded; CUDA takes four times this
+Maps = Mapping[str, Image.Image]
 
 
 class Pipeline:
-    def __init__(self, tokenizer: Tokenizer, generator: Generator, card: Card) -> None:
-        self.tokenizer, self.generator, self.card = tokenizer, generator, card
+    def __init__(
+        self, tokenizer: Tokenizer, generator: Generator, card: Card, dtype: torch.dtype = torch.float32
+    ) -> None:
+        self.tokenizer, self.generator, self.card, self.dtype = tokenizer, generator, card, dtype
 
     @property
     def device(self) -> torch.device:
@@ -43,7 +47,7 @@ class Pipeline:
         prompt: str | None = None,
         control: Mapping[str, Picture] | None = None,
         size: Size | None = None,
-        strength: float | None = None,
+        strength: float | Mapping[str, float] | None = None,
         guidance: float | None = None,
         seed: int | None = None,
         num_images: int = 1,
@@ -52,51 +56,99 @@ class Pipeline:
         top_p: float | None = None,
         prompt_guidance: float | None = None,
         min_p: float | None = None,
+        redraw: Picture | None = None,
+        mask: Picture | None = None,
     ) -> list[Image.Image]:
-        """Pictures of the class `prompt` that follow `control`, such as {"canny": edges}.
+        """Pictures of `prompt` that follow `control`, such as {"canny": edges}.
 
         Settings left out take the model's defaults. Picture i uses `seed + i`, kept in its `info["seed"]`.
+        Given a picture to `redraw`, only the bright part of `mask` changes.
         """
-        chosen: dict[str, Any] = dict(strength=strength, guidance=guidance, prompt_guidance=prompt_guidance)
-        chosen |= dict(temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
-        defaults = self.card.defaults
-        if not control or strength == 0:
-            defaults = self.card.defaults_without_control or defaults
-        settings = replace(defaults, **{k: v for k, v in chosen.items() if v is not None})
         seed = secrets.randbelow(10**6) if seed is None else seed
         check_number("seed", seed, 0, 2**31 - 1, whole=True)
         check_picture_count(num_images)
         size = None if size is None else check_output_size(size)
-        label, maps = self.label(prompt), None
+        if (redraw is None) != (mask is None):
+            raise InputError("Give redraw and mask together: the picture, and which part of it may change.")
+        label, original = self.label(prompt), None if redraw is None else read_image(redraw)
+        if original:
+            size = size or self.size_for(original.size)
+        maps, size = self.read_controls(control, size)
+        strengths = self.strengths(maps, strength)
+        maps = {kind: maps[kind] for kind in maps if strengths[kind]}
+
+        chosen: dict[str, Any] = dict(guidance=guidance, prompt_guidance=prompt_guidance, min_p=min_p)
+        chosen |= dict(
+            temperature=temperature, top_k=top_k, top_p=top_p, strength=max(strengths.values(), default=0)
+        )
+        settings = replace(
+            self.card.sampling(bool(maps)), **{k: v for k, v in chosen.items() if v is not None}
+        )
+        seeds, known = range(int(seed), int(seed) + num_images), None
+        if original and mask is not None:
+            original, changing = resize(original, size), read_mask(mask, size)
+            known = outside(self.encode([original]), changing, self.generator.stride)
+        images = self.draw([label] * num_images, [maps], size, seeds, settings, strengths, known)
+        for image in images if original else ():  # the tokenizer's copy of the rest is not exact
+            image.paste(Image.composite(image, original, changing))  # type: ignore[arg-type]
+        return images
+
+    def read_controls(self, control: Mapping[str, Picture] | None, size: Size | None) -> tuple[Maps, Size]:
+        """The maps as the model will see them, and the size of the result, which the first map may decide."""
         if control is not None and not isinstance(control, Mapping):
             raise InputError(f"Name the control's kind: control={{{self.card.control_kinds[0]!r}: picture}}.")
+        maps = {}
         for kind, source in (control or {}).items():
             self.check_kind(kind)
             image = open_image(source)
             size = size or self.size_for(image.size)
-            maps = [read_control(image, kind, size)]
-        seeds = range(int(seed), int(seed) + num_images)
-        return self.draw([label] * num_images, maps, size or self.size_for((64, 64)), seeds, settings)
+            maps[kind] = read_control(image, kind, size)
+        size = size or self.size_for((64, 64))
+        return maps or ({"ramp": ramp(size)} if "ramp" in self.card.control_kinds else {}), size
 
-    @torch.no_grad()
+    def strengths(self, maps: Maps, strength: float | Mapping[str, float] | None) -> dict[str, float]:
+        """One number for each map."""
+        default = self.card.defaults.strength
+        if not isinstance(strength, Mapping):
+            check_number("strength", strength := default if strength is None else strength, 0, 10)
+            return dict.fromkeys(maps, float(strength))
+        for kind, value in strength.items():
+            if kind not in maps:
+                raise InputError(f"There is a strength for {kind!r}, but no such control. Give its map too.")
+            check_number(f"The strength of {kind}", value, 0, 10)
+        return {kind: float(strength.get(kind, default)) for kind in maps}
+
     def draw(
         self,
-        labels: Sequence[int],
-        maps: Sequence[Image.Image] | None,
+        labels: Sequence[Label],
+        maps: Sequence[Maps],
         size: Size,
         seeds: Sequence[int],
         settings: Sampling,
+        weights: Mapping[str, float] | None = None,
+        known: Tensor | None = None,
     ) -> list[Image.Image]:
-        """One picture for each label and seed. `maps` are at `size`: one for each picture, or one for all."""
+        """One picture for each label and seed. `maps` are at `size`: for each picture, or once for all.
+
+        Several kinds of map are blended in proportion to their `weights`.
+        """
         rows, columns = (-(-side // self.generator.stride) for side in reversed(size))
-        chunk, images = max(1, TOKENS_AT_ONCE // (rows * columns)), []
+        at_once = TOKENS_AT_ONCE * (4 if self.device.type == "cuda" else 1)
+        chunk, images, kinds = max(1, at_once // (rows * columns)), [], sorted(maps[0])
+        shares = torch.tensor([weights[kind] if weights else 1.0 for kind in kinds], dtype=torch.float64)
         for start in trange(0, len(labels), chunk, desc="drawing", delay=2, leave=False, disable=None):
-            part = slice(start, start + chunk)
-            control = self.control_tensor(maps if len(maps) == 1 else maps[part]) if maps else None
-            wanted = torch.tensor(labels[part], device=self.device)
-            images += self.decode(
-                sample(self.generator, wanted, control, (rows, columns), seeds[part], settings), size
-            )
+            part, control = slice(start, start + chunk), None
+            own = maps if len(maps) == 1 else maps[part]
+            if kinds:
+                control = torch.stack(
+                    [self.control_tensor([m[kind] for m in own], kind) for kind in kinds], 1
+                )
+            wanted, blend = torch.tensor(labels[part], device=self.device), (shares / shares.sum()).float()
+            tokens = sample(
+                self.generator, wanted, control, (rows, columns), seeds[part], settings,
+                blend.expand(len(own), -1), known, self.dtype
+            )  # fmt: skip
+            images += self.decode(tokens, size)
         for image, seed in zip(images, seeds):
             image.info["seed"] = seed
         return images
@@ -112,8 +164,11 @@ class Pipeline:
         width, height = size or (None, None)
         return to_images(self.tokenizer.decode(tokens.to(self.device))[..., :height, :width])
 
-    def control_tensor(self, maps: Sequence[Image.Image]) -> Tensor:
-        return control_tensor(maps, self.card.control_kinds[0], self.card.seg_labels).to(self.device)
+    def control_tensor(self, maps: Sequence[Image.Image], kind: str | None = None) -> Tensor:
+        """Maps of one kind, by default the model's first -> (b, channels, height, width) in [0, 1]."""
+        channels = control_channels(self.card.control_kinds, self.card.seg_labels)
+        values = [control_bytes(control, kind or self.card.control_kinds[0], channels) for control in maps]
+        return torch.stack(values).to(self.device) / 255
 
     def check_kind(self, kind: str) -> None:
         if kind not in self.card.control_kinds:
@@ -121,18 +176,10 @@ class Pipeline:
                 f"This model takes no {kind!r} control. Use: {', '.join(self.card.control_kinds)}."
             )
 
-    def label(self, prompt: str | None) -> int:
-        """The class that `prompt` names, whatever its case and spacing, in the singular or plural."""
-        if prompt is None or prompt == "":
-            return self.generator.no_prompt
-
-        def stem(name: str) -> str:
-            words = " ".join(unicodedata.normalize("NFC", name).casefold().split())
-            return words[:-3] + "y" if words.endswith("ies") else words.removesuffix("s")
-
-        close = [name for name in self.classes if stem(name) == stem(str(prompt))]
-        return look_up(
-            {name: i for i, name in enumerate(self.classes)}, close[0] if len(close) == 1 else prompt, "class"
+    def label(self, prompt: str | None) -> Label:
+        card = self.card
+        return Prompts(self.generator.config.text, card.classes, card.words, card.longest_prompt).label(
+            prompt
         )
 
     def size_for(self, shape: Size) -> Size:
@@ -145,8 +192,12 @@ class Pipeline:
         save_model(Path(folder).expanduser(), self.tokenizer, self.generator, self.card)
 
 
-def load(name: str | os.PathLike[str] = "flowers", device: str | torch.device | None = None) -> Pipeline:
+def load(
+    name: str | os.PathLike[str] = "flowers",
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+) -> Pipeline:
     """Open a bundled model or a run folder. Without `device`, take CUDA, then Apple's GPU, then the CPU."""
-    device = pick_device(device)
+    device, dtype = pick_device(device), pick_dtype(dtype)
     tokenizer, generator, card = load_model(name)
-    return Pipeline(tokenizer.to(device), generator.to(device), card)
+    return Pipeline(tokenizer.to(device), generator.to(device), card, dtype)

@@ -8,10 +8,12 @@ The sequence is twice as long, and attention must learn which control token belo
 Axes: b pictures, n slots, d the model's width.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
-from .backbones.transformer import KVCache
+from .backbones import Cache
 from .conditional_decoding import mlp
 from .orders import Plan, coordinates
 
@@ -32,18 +34,18 @@ class Prefilling(nn.Module):
 
     def forward(
         self,
-        backbone: nn.Module,
+        backbone: Callable[..., Tensor],
         x: Tensor,
         control: Tensor,
         plan: Plan,
         slots: slice,
-        cache: list[KVCache] | None,
+        cache: Cache | None,
     ) -> Tensor:
         """Run the backbone on the inputs `x` of `slots`, after the prefix."""
         positions, steps, wanted = plan.positions[slots], plan.steps[slots], x.shape[1]
         if not slots.start:  # later passes find the prefix in the cache
-            cells = torch.arange(control.shape[1], device=x.device)
+            n = control.shape[1]
             x = torch.cat([control, x], dim=1)
-            positions = torch.cat([coordinates(cells, plan.grid[1]), positions])  # each at its own cell
-            steps = torch.cat([cells - len(cells), steps])
+            places = coordinates(torch.arange(n, device=x.device), plan.grid[1])  # each at its own cell
+            positions, steps = torch.cat([places, positions]), torch.cat([torch.arange(-n, 0), steps])
         return backbone(x, positions, steps, cache)[:, -wanted:]

@@ -1,5 +1,6 @@
 """The one decoding loop, for every order and fusion. Axes: b pictures, (h, w) the token grid, v codes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,9 @@ from torch import Tensor
 
 from .errors import check_number
 from .model import Generator
+from .speed import fast_passes, product
+
+FREE = -1  # among known tokens, a cell that is still to be drawn
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Sampling:
 
 def guide(conditional: Tensor, unconditional: Tensor, guidance: float) -> Tensor:
     """Classifier-free guidance: go `guidance` times as far as the conditions move the logits."""
-    return unconditional + guidance * (conditional - unconditional)
+    return unconditional.lerp(conditional, guidance)  # unconditional + guidance * their difference
 
 
 def truncate(logits: Tensor, top_k: int = 0, top_p: float = 1.0) -> Tensor:
@@ -46,6 +50,16 @@ def truncate(logits: Tensor, top_k: int = 0, top_p: float = 1.0) -> Tensor:
     return logits
 
 
+def rule_out(logits: Tensor, plain: Tensor, min_p: float) -> Tensor:
+    """Drop the codes that are less than `min_p` times as likely as the best under the `plain` logits.
+
+    Strong guidance can favour a code that the model finds absurd, just as its rival finds it more so.
+    """
+    gap = plain - plain.amax(-1, keepdim=True)
+    # A huge penalty below the limit. On a CPU, this arithmetic is several times faster than a boolean mask.
+    return gap.sub_(math.log(min_p)).clamp_(max=0).mul_(1e36).add_(logits)
+
+
 def draw(logits: Tensor, settings: Sampling, rngs: Sequence[torch.Generator]) -> Tensor:
     """(b, slots, v) -> tokens (b, slots).
 
@@ -54,12 +68,29 @@ def draw(logits: Tensor, settings: Sampling, rngs: Sequence[torch.Generator]) ->
     """
     if settings.temperature < 1e-6:
         return logits.argmax(-1)
-    logits = truncate(logits / settings.temperature, settings.top_k, settings.top_p)
-    uniform = torch.stack([torch.rand(logits.shape[1:], generator=rng) for rng in rngs]).to(logits.device)
-    return (logits - (-uniform.clamp(min=1e-20).log()).log()).argmax(-1)
+    if settings.temperature != 1:
+        logits = logits / settings.temperature
+    noise = torch.empty(logits.shape, pin_memory=logits.is_cuda)
+    for uniform, rng in zip(noise, rngs):  # on the CPU, so that a seed means the same on every device
+        uniform.uniform_(generator=rng)
+    noise = noise.to(logits.device, non_blocking=logits.is_cuda).clamp_(min=1e-20).log_().neg_().log_().neg_()
+    return noise.add_(truncate(logits, settings.top_k, settings.top_p)).argmax(-1)
 
 
-@torch.no_grad()
+def guidance_rows(
+    labels: Tensor, no_prompt: int, settings: Sampling, controlled: bool
+) -> list[tuple[Tensor, float, float]]:
+    """The batch's parts as (labels, strength, guidance): the pictures, then each rival to guide away from."""
+    blank, strength = torch.full_like(labels, no_prompt), settings.strength * controlled
+    rivals = [(blank, strength, settings.prompt_guidance), (blank, 0.0, settings.guidance)]
+    if not strength:  # the two rivals are one
+        rivals = [(blank, 0.0, settings.prompt_guidance * settings.guidance)]
+    useful = [
+        rival for rival in rivals if rival[2] != 1 and (rival[1] != strength or not labels.equal(blank))
+    ]
+    return [(labels, strength, 1.0), *useful]
+
+
 def sample(
     model: Generator,
     labels: Tensor,
@@ -67,28 +98,38 @@ def sample(
     grid: tuple[int, int],
     seeds: Sequence[int],
     settings: Sampling,
+    shares: Tensor | None = None,
+    known: Tensor | None = None,
+    dtype: torch.dtype = torch.float32,
 ) -> Tensor:
-    """Token grids (b, h, w), one for each label and seed. `control` has a map for each, or one for all."""
-    b, device = len(labels), labels.device
-    rngs = [torch.Generator().manual_seed(seed) for seed in seeds]
-    strength = torch.full((b,), float(settings.strength), device=device)
-    no_prompt = torch.full_like(labels, model.no_prompt)
-    # Each kind of guidance gives every picture one more row in the batch, to be guided away from.
-    rivals = [(no_prompt, strength, settings.prompt_guidance), (no_prompt, 0 * strength, settings.guidance)]
-    rivals = [rival for rival in rivals if rival[2] != 1]
-    row_labels, row_strengths, amounts = zip((labels, strength, 1.0), *rivals)
-    if control is not None and len(control) > 1:
-        control = control.repeat(len(amounts), 1, 1, 1)
+    """Token grids (b, h, w), one for each label and seed.
 
-    given = model.condition(torch.cat(row_labels), control, grid, torch.cat(row_strengths))
-    cache = model.new_cache(given.plan)
-    tokens = labels.new_zeros(len(amounts) * b, grid[0] * grid[1])
-    for slots in given.plan.passes():
-        logits, *others = model(tokens, given, slots, cache).float().split(b)
-        # Strong guidance can favour a code that the model finds absurd, just as its rival finds it more so.
-        absurd = (logits - logits.amax(-1, keepdim=True)).exp() < settings.min_p
-        for other, amount in zip(others, amounts[1:]):
-            logits = guide(logits, other, amount)
-        drawn = draw(logits.masked_fill(absurd, -torch.inf), settings, rngs)
-        tokens[:, given.plan.cells[slots]] = drawn.repeat(len(amounts), 1)  # all rows share the picture
-    return tokens[:b].unflatten(1, grid)
+    `control` and `shares` are for each picture, or once for all. Tokens in `known` (1, h, w) are kept.
+    """
+    b, rngs = len(labels), [torch.Generator().manual_seed(seed) for seed in seeds]
+    row_labels, strengths, amounts = zip(
+        *guidance_rows(labels, model.no_prompt, settings, control is not None)
+    )
+    with torch.inference_mode():
+        strength = torch.tensor(strengths).repeat_interleave(b)
+        given = model.condition(torch.cat(row_labels), control, grid, strength, shares)
+        tokens = labels.new_zeros(len(amounts), b, grid[0] * grid[1])
+        head = given.codes[:-1], model.code_bias
+        passes = fast_passes(model, given, tokens.flatten(0, 1), dtype)
+        for features, slots in zip(passes, given.plan.passes(), strict=True):
+            # The head is linear, so guiding its inputs is guiding the logits, for a fraction of the work.
+            plain, *rivals = features.split(b)
+            guided, cells = plain, given.plan.cells[slots]
+            for rival, amount in zip(rivals, amounts[1:]):
+                guided = guide(guided, rival, amount)
+            if settings.min_p:
+                logits, unguided = product(model.head(torch.stack([guided, plain])), *head)
+                logits = rule_out(logits, unguided, settings.min_p)
+            else:
+                logits = product(model.head(guided), *head)
+            drawn = draw(logits, settings, rngs)
+            if known is not None:
+                kept = known.flatten(1)[:, cells]
+                drawn = torch.where(kept == FREE, drawn, kept)
+            tokens[:, :, cells] = drawn  # all rows of a picture share its tokens
+    return tokens[0].unflatten(1, grid).clone()  # an ordinary tensor, which can be edited or trained on

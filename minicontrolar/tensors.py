@@ -1,6 +1,6 @@
 """Between Pillow images and the tensors that models take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -24,15 +24,22 @@ def to_images(pixels: Tensor) -> list[Image.Image]:
     return [Image.fromarray(array) for array in rearrange(values, "b c h w -> b h w c").cpu().numpy()]
 
 
-def control_tensor(maps: Sequence[Image.Image], kind: str, seg_labels: int = 0) -> Tensor:
-    """Control maps -> (b, channels, height, width) in [0, 1]. A mask has one channel for each label."""
-    values = torch.from_numpy(np.stack([np.asarray(control) for control in maps]))[:, None]
-    if kind != "seg":
-        return values / 255
-    unknown = [label for label in values.unique().tolist() if seg_labels <= label != UNLABELLED]
-    if unknown:
-        raise InputError(
-            f"The mask has labels that this model lacks: {unknown}. "
-            f"Use 0 to {seg_labels - 1}, or {UNLABELLED} for unlabelled."
-        )
-    return (values == torch.arange(seg_labels)[:, None, None]).float()
+def control_channels(kinds: Sequence[str], seg_labels: int) -> dict[str, int]:
+    """Each kind has its own input channels, so one encoder serves all. A mask has one for each label."""
+    return {kind: seg_labels if kind == "seg" else 1 for kind in kinds}
+
+
+def control_bytes(control: Image.Image, kind: str, channels: Mapping[str, int]) -> Tensor:
+    """One map -> (channels, height, width) from 0 to 255, with zeros in the other kinds' channels."""
+    values = torch.from_numpy(np.array(control))[None]
+    if kind == "seg":
+        labels = channels[kind]
+        if unknown := [label for label in values.unique().tolist() if labels <= label != UNLABELLED]:
+            raise InputError(
+                f"The mask has labels that this model lacks: {unknown}. "
+                f"Use 0 to {labels - 1}, or {UNLABELLED} for unlabelled."
+            )
+        values = 255 * (values == torch.arange(labels)[:, None, None]).byte()
+    return torch.cat(
+        [values if name == kind else values.new_zeros(n, *values.shape[1:]) for name, n in channels.items()]
+    )

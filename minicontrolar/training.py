@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from . import parallel
 from .checkpoints import restore_training, save_training
 from .devices import mixed_precision
 from .errors import InputError, check_number
@@ -31,6 +32,9 @@ class Task(Protocol):
     networks: nn.Module  # everything that learns
     optimizers: list[torch.optim.Optimizer]
     settings: dict[str, Any]  # a run resumes only if these are unchanged
+    edited: Sequence[
+        Tensor
+    ]  # weights that `loss` changes directly, so that averaging gradients is not enough
 
     def loss(self, rng: np.random.Generator) -> Tensor:
         """The loss on a fresh batch. All randomness comes from `rng`."""
@@ -72,12 +76,14 @@ def learning_rate_factor(step: int, progress: float) -> float:
     return min((step + 1) / WARMUP_STEPS, 1.0, (1 - progress) / DECAY_FRACTION)
 
 
-def train_step(task: Task, step: int, progress: float, seed: int) -> Tensor:
+def train_step(
+    task: Task, step: int, progress: float, seed: int, compute: parallel.Loss | None = None
+) -> Tensor:
     # Randomness depends on the seed and the step alone, so a resumed run draws the same batches.
-    rng = np.random.default_rng([seed, step])
+    rng = np.random.default_rng([seed, step, parallel.rank()])
     task.networks.train()
     with mixed_precision(task.device):
-        loss = task.loss(rng)
+        loss = (compute or task.loss)(rng)
     task.networks.zero_grad()
     loss.backward()
     if not nn.utils.clip_grad_norm_(task.networks.parameters(), 1.0).isfinite():
@@ -86,6 +92,7 @@ def train_step(task: Task, step: int, progress: float, seed: int) -> Tensor:
         for group in optimizer.param_groups:
             group["lr"] = optimizer.defaults["lr"] * learning_rate_factor(step, progress)
         optimizer.step()
+    parallel.copy_from_first(task.edited)
     task.networks.eval()
     return loss.detach()
 
@@ -108,6 +115,9 @@ def train(
     checkpoint = folder / "checkpoint.safetensors" if folder else None
     if checkpoint and checkpoint.exists():
         state = restore_training(checkpoint, task.networks, task.optimizers, settings)
+    parallel.check_same_step(state["step"], task.device)
+    if parallel.rank() > 0:
+        folder, checkpoint, progress_bar = None, None, False
     task.networks.eval()
     yield from (Report(**report) for report in state["log"])
     if state["finished"]:
@@ -115,12 +125,14 @@ def train(
     # A run resumed with a budget that it has already spent takes one last step, and so finishes.
     progress = min(budget.progress(state["step"], state["seconds"]), 1 - 1e-9)
     started, saved, losses = time.monotonic() - state["seconds"], time.monotonic(), []
+    compute = parallel.averaged(task.networks, task.loss)
     layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 
     with tqdm(desc=task.name, total=1, initial=progress, bar_format=layout, disable=not progress_bar) as bar:
         while progress < 1:
-            losses.append(train_step(task, state["step"], progress, seed))
-            state.update(step=state["step"] + 1, seconds=time.monotonic() - started)
+            losses.append(train_step(task, state["step"], progress, seed, compute))
+            seconds = parallel.value_of_first(time.monotonic() - started, task.device)
+            state.update(step=state["step"] + 1, seconds=seconds)
             before, progress = progress, budget.progress(state["step"], state["seconds"])
             state["finished"] = progress >= 1
             bar.update(progress - bar.n)

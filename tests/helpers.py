@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import torch
 import torch.nn.functional as F
 
@@ -13,6 +14,16 @@ from minicontrolar.training import Budget
 from minicontrolar.vq import TokenizerConfig
 
 ROOT = Path(__file__).parent.parent
+GPUS = [
+    pytest.param(
+        name,
+        marks=[
+            pytest.mark.gpu,
+            pytest.mark.skipif(not getattr(torch, name).is_available(), reason=f"no {name} device"),
+        ],
+    )
+    for name in ("cuda", "mps")
+]
 TINY = Recipe(
     tokenizer=TokenizerConfig(codes=32, encoder_width=8, encoder_blocks=1, decoder_width=8, decoder_blocks=1),
     tokenizer_training=TokenizerTraining(sides=(16, 24), batch=2),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import minicontrolar as mc
-from minicontrolar.cli import parse_size
+from minicontrolar.arguments import parse_size
 
 
 @given(width=st.integers(1, 9999), height=st.integers(1, 9999), cross=st.sampled_from(["x", "X", "×", " x "]))
@@ -50,13 +50,27 @@ def test_default_names_replace_nothing(command):
         ("generate -o a.doc", ".png"),
         ("generate --size 8 -o photo.png/a.png", "photo.png"),
         ("generate -n 1000000000", "1000"),
-        ("generate --model nothing", "flowers, scenes-tiny"),
+        ("generate --model nothing", "flowers, scenes"),
         ("generate --device abacus", "abacus"),
         ("train nowhere --out run", "not a folder"),
         ("train . --out run", "1 readable"),
         ("train scenes --out run --minutes -1", "minutes"),
-        ("train scenes --out run --kind sparkle", "canny, depth, seg"),
+        ("train scenes --out run --kind sparkle", "canny, softedge"),
         ("train scenes --out photo.png", "not a training run"),
+        ("train scenes --out run --set depht=3", "width, depth"),
+        ("train scenes --out run --set depth=deep", "like 4"),
+        ("train scenes --out run --set sides=64", "like 48,96"),
+        ("train scenes --out run --set sides=64,32", "longest side"),
+        ("train scenes --out run --set backbone=rnn", "transformer, mamba"),
+        ("train scenes --out run --set max_tokens=9", "token budget"),
+        ("train scenes --out run --set drop_control=2", "drop_control"),
+        ("generate --strength much", "KIND=NUMBER"),
+        ("generate --image photo.png --strength depth=1", "no such control"),
+        ("generate --image photo.png --scene 3", "Keep one"),
+        ("generate --redraw photo.png", "together"),
+        ("generate --redraw photo.png --mask photo.png -o photo.png", "inputs"),
+        ("generate --dtype int4", "bfloat16"),
+        ("bench --part everything", "decoding, large"),
         ("evaluate --data scenes", "Unknown class"),
     ],
 )

@@ -147,3 +147,20 @@ def test_real_large_sketches(real_data, name):
         mc.read_control(real_data / "inputs" / name, "canny", (64, 64)),
         Image.open(real_data / "inputs/sketch.png"),
     )
+
+
+@pytest.mark.parametrize("kind", ["softedge", "lineart"])
+def test_shaded_maps_survive_saving_inverting_and_shrinking(kind, tmp_path):
+    for photo in (mc.scene(3, (96, 64)).image, example_photo().resize((96, 64))):
+        wanted = mc.extract_control(photo, kind)
+        wanted.convert("RGB").save(tmp_path / "map.png")
+        assert len(np.unique(wanted)) > 50 and np.array_equal(
+            mc.read_control(tmp_path / "map.png", kind), wanted
+        )
+        on_white = Image.fromarray(255 - np.asarray(wanted))
+        assert np.abs(np.asarray(mc.read_control(on_white, kind), int) - wanted).mean() < 8
+    page = Image.new("L", (1000, 1000), 200)
+    page.paste(30, (100, 505, 900, 507))
+    small = np.asarray(mc.read_control(page, kind, (50, 50)))
+    assert small[25, 25] > 150 and not small[:20].any()
+    assert not np.asarray(mc.extract_control(Image.new("RGB", (9, 9), "teal"), kind)).any()

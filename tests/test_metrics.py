@@ -4,6 +4,7 @@ import torch
 from PIL import Image
 
 import minicontrolar as mc
+from minicontrolar import metrics
 from minicontrolar.datasets import Scenes
 from minicontrolar.evaluation import evaluate, table
 from minicontrolar.metrics import dinov2, edge_f1, frechet_distance, psnr, vote
@@ -46,3 +47,20 @@ def test_realism_exposes_a_broken_model():
     assert good["dino_distance_real"] < good["dino_distance"] < noise["dino_distance"]
     assert good["f1"] > good["f1_wrong_control"] + 40 > noise["f1"]
     assert f"{good['dino_distance_real']:.1f}" in table(good)
+
+
+def grey(rows):
+    return Image.fromarray(np.array(rows, np.uint8))
+
+
+def test_map_scores_on_cases_worked_by_hand():
+    assert metrics.rmse(grey([[0, 255]]), grey([[3, 251]])) == pytest.approx(12.5**0.5)
+    found, wanted = [grey([[0, 1, 1, 1]]), grey([[0, 2]])], [grey([[0, 0, 1, 1]]), grey([[0, 255]])]
+    assert metrics.mean_iou(found, wanted) == pytest.approx(100 * 2 / 3)
+    assert (
+        metrics.box_iou((0, 0, 2, 2), (1, 1, 3, 3)) == 1 / 7
+        and metrics.box_iou((0, 0, 1, 1), (2, 2, 3, 3)) == 0
+    )
+    assert metrics.roughness([grey([[0, 10], [30, 40]]), grey([[5, 5], [5, 5]])]) == 3
+    flat = [Image.new("L", (12, 12), value) for value in (50, 100)]
+    assert metrics.ssim(*flat) == pytest.approx(100 * (10_000 + 2.55**2) / (12_500 + 2.55**2))

@@ -52,7 +52,7 @@ def test_strength_zero_is_no_control_with_its_own_defaults(flowers):
         flowers.generate(**settings, control={"canny": example_sketch()}, strength=0)[0].tobytes()
         == alone[0].tobytes()
     )
-    assert flowers.draw([0], None, (24, 24), [0], flowers.card.defaults_without_control) == alone
+    assert flowers.draw([0], [{}], (24, 24), [0], flowers.card.defaults_without_control) == alone
 
 
 def test_prompts_forgive_case_and_number(flowers):
@@ -63,7 +63,7 @@ def test_prompts_forgive_case_and_number(flowers):
     "arguments, cause",
     [
         ({"prompt": "cactus"}, "'cactus'. Choose from: daisy, dandelion"),
-        ({"prompt": ["daisy"]}, "Unknown class"),
+        ({"prompt": ["daisy"]}, "not a list"),
         ({"size": (0, 64)}, "width"),
         ({"size": (64, 6.5)}, "height"),
         ({"size": 64}, "width, height"),

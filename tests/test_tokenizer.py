@@ -44,5 +44,7 @@ def test_each_adversarial_loss_reaches_only_its_own_side():
 @pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
 def test_muon_evens_out_singular_values(shape):
     torch.manual_seed(0)
-    values = torch.linalg.svdvals(orthogonalise(torch.randn(shape) * torch.logspace(0, 1, shape[1])).float())
+    values = torch.linalg.svdvals(
+        orthogonalise(torch.randn(3, *shape) * torch.logspace(0, 1, shape[1])).float()
+    )
     assert values.min() > 0.6 and values.max() < 1.25

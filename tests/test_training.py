@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from filelock import FileLock
-from helpers import TINY, same_weights
+from helpers import GPUS, TINY, same_weights
 from PIL import Image
 
 import minicontrolar as mc
@@ -56,11 +56,10 @@ def test_ten_and_ten_resumed_steps_equal_twenty(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["tokenizer", "generator"])
-@pytest.mark.parametrize("device, bf16", [("cpu", False), ("cpu", True), ("cuda", None), ("mps", None)])
+@pytest.mark.parametrize("device", ["cpu", *GPUS])
+@pytest.mark.parametrize("bf16", [False, True])
 def test_the_held_out_loss_falls(name, device, bf16, monkeypatch):
-    if device != "cpu" and not getattr(torch, device).is_available():
-        pytest.skip(f"no {device} device")
-    if device == "cpu":
+    if device == "cpu" or not bf16:
         monkeypatch.setattr(devices, "has_bf16", lambda device: bf16)
     task = new_task(
         name, device=torch.device(device), lr=0.01, **{"adversarial": 0} if name == "tokenizer" else {}
@@ -151,15 +150,26 @@ def test_prompt_and_control_drop_independently_at_many_sizes(monkeypatch):
     task, seen, grids = new_task("generator", drop_prompt=0.5, drop_control=0.5), set(), set()
     condition = task.generator.condition
 
-    def record(labels, control, grid, strength):
+    def record(labels, control, grid, strength, shares):
         seen.update(zip((labels == task.generator.no_prompt).tolist(), strength.tolist()))
         grids.add(grid)
-        return condition(labels, control, grid, strength)
+        return condition(labels, control, grid, strength, shares)
 
     monkeypatch.setattr(task.generator, "condition", record)
     for seed in range(20):
         task.loss(np.random.default_rng(seed))
     assert len(seen) == 4 and len(grids) > 4 and all(4 <= side <= 6 for grid in grids for side in grid)
+
+
+@pytest.mark.parametrize("name", ["tokenizer", "generator"])
+def test_a_pool_prepares_each_picture_once_and_resumes_exactly(name, tmp_path):
+    whole, resumed = (new_task(name, seed, pool=3, sides=(16, 16)) for seed in (0, 1))
+    prepare, calls = whole.batches.prepare, []
+    whole.batches.prepare = lambda *given: calls.append(1) or prepare(*given)
+    list(train(whole, Budget(6), reports=1))
+    next(train(new_task(name, pool=3, sides=(16, 16)), Budget(6), tmp_path, reports=2))
+    list(train(resumed, Budget(6), tmp_path, reports=2))
+    assert len(calls) == 3 and same_weights(whole.networks, resumed.networks)
 
 
 def test_a_model_without_control_is_scored_without_one():

@@ -1,5 +1,9 @@
 """Sequence models. They know nothing of pictures or control."""
 
+from typing import Any
+
+from .mamba import Mamba
 from .transformer import Transformer
 
-BACKBONES = {"transformer": Transformer}
+Cache = list[Any]  # one entry for each layer, of the backbone's own kind
+BACKBONES: dict[str, type[Transformer | Mamba]] = {"transformer": Transformer, "mamba": Mamba}

@@ -3,6 +3,7 @@
 Axes: b sequences, n slots, d the model's width, e one head's width.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,10 +16,10 @@ from torch import Tensor, nn
 def rotations(positions: Tensor, head_width: int) -> Tensor:
     """(n, 2) rows and columns -> (n, e / 2) complex factors. Half of a head turns with each axis."""
     quarter = head_width // 4
-    speeds = 10000.0 ** -(torch.arange(quarter, device=positions.device) / quarter)
+    speeds = (torch.arange(quarter, device=positions.device) * (-math.log(10000) / quarter)).exp()
     angles = (positions[..., None] * speeds).flatten(1)
     on_grid = (positions[:, :1] >= 0).float()  # as in LlamaGen, a slot with no position gets the factor 0
-    return torch.complex(on_grid * angles.cos(), on_grid * angles.sin())
+    return torch.polar(on_grid, angles)
 
 
 def rotate(x: Tensor, factors: Tensor) -> Tensor:
@@ -27,12 +28,13 @@ def rotate(x: Tensor, factors: Tensor) -> Tensor:
     return torch.view_as_real(pairs * factors).flatten(-2).type_as(x)
 
 
-def visibility(steps: Tensor, cached: int) -> dict[str, Any]:
+def visibility(steps: Tensor, cached: int, device: torch.device) -> dict[str, Any]:
     """Attention arguments that let a slot see the cache, and the slots of the same or an earlier step."""
     if len(steps) == 1 or steps[0] == steps[-1]:
         return {}
     if cached == 0 and bool((steps.diff() > 0).all()):
         return {"is_causal": True}
+    steps = steps.to(device)
     return {"attn_mask": F.pad(steps[None, :] <= steps[:, None], (cached, 0), value=True)}
 
 
@@ -52,11 +54,17 @@ class KVCache:
         return self.keys[:, :, : self.length], self.values[:, :, : self.length]
 
 
+def hidden_width(width: int) -> int:
+    return 32 * -(-width // 12)  # 8/3 of the width, rounded up to a multiple of 32
+
+
 class Block(nn.Module):
+    """Generation runs a quicker copy of this, in speed/lean.py. If you change one, change the other."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        hidden = 32 * -(-width // 12)  # 8/3 of the width, rounded up to a multiple of 32
+        hidden = hidden_width(width)
         self.attention_norm = nn.RMSNorm(width, eps=1e-5)
         self.qkv = nn.Linear(width, 3 * width, bias=False)
         self.out = nn.Linear(width, width, bias=False)
@@ -94,10 +102,11 @@ class Transformer(nn.Module):
         steps: Tensor,
         cache: list[KVCache] | None = None,
         before_layer: Callable[[int, Tensor], Tensor] = lambda layer, x: x,
+        prompt: Tensor | None = None,  # unused: a transformer finds the prompt in its inputs
     ) -> Tensor:
         """(b, n, d) -> (b, n, d). `before_layer` may change the input of any layer."""
         factors = rotations(positions, self.head_width)
-        visible = visibility(steps, cache[0].length if cache else 0)
+        visible = visibility(steps, cache[0].length if cache else 0, x.device)
         for layer, block in enumerate(self.blocks):
             x = block(before_layer(layer, x), factors, visible, cache[layer] if cache else None)
         return self.norm(x)

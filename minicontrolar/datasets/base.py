@@ -8,13 +8,16 @@ import numpy as np
 from PIL import Image
 
 from ..controls import extract_control
+from ..errors import InputError
 from ..images import Size
+from ..prompts import split_words
 
 
 @dataclass(frozen=True)
 class Example:
     image: Image.Image
     label: int  # an index into the data set's classes
+    caption: str
 
     def control(self, kind: str) -> Image.Image:
         return extract_control(self.image, kind)
@@ -32,6 +35,11 @@ class Dataset(ABC):
     def example(self, index: int, size: Size, rng: np.random.Generator | None = None) -> Example:
         """One picture at exactly `size`. With `rng`, it may be cropped and mirrored at random."""
 
+    def vocabulary(self) -> tuple[list[str], int]:
+        """The words of its captions, and the most that one has. A plain picture's caption is its class."""
+        captions = [split_words(name) for name in self.classes]
+        return sorted({word for caption in captions for word in caption}), max(1, *map(len, captions))
+
     def examples(self, indices: Sequence[int], size: Size) -> list[Example]:
         return [self.example(index, size) for index in indices]
 
@@ -39,9 +47,16 @@ class Dataset(ABC):
         return [self.example(self.train[i], size, rng) for i in rng.integers(len(self.train), size=count)]
 
 
-def random_size(rng: np.random.Generator, sides: tuple[int, int], multiple: int) -> Size:
-    """Width and height, each drawn from `sides`. Small ones come more often, as attention is quadratic."""
+def random_size(rng: np.random.Generator, sides: tuple[int, int], multiple: int, max_pixels: int = 0) -> Size:
+    """MR-ControlAR's sizes: draw width and height from `sides`, and again if the area passes `max_pixels`.
+
+    Unlike in the paper, small sides come more often, as attention is quadratic.
+    """
+    if 0 < max_pixels < sides[0] ** 2:
+        raise InputError(f"No picture with sides of {sides[0]} or more fits the token budget. Raise it.")
     choices = np.arange(sides[0], sides[1] + 1, multiple)
     chances = 1.0 / choices**1.5
-    width, height = rng.choice(choices, 2, p=chances / chances.sum())
-    return int(width), int(height)
+    while True:
+        width, height = rng.choice(choices, 2, p=chances / chances.sum()).tolist()
+        if not 0 < max_pixels < width * height:
+            return width, height

@@ -84,4 +84,5 @@ class ClassFolders(Dataset):
         w, h = min(width, scale * size[0]), min(height, scale * size[1])
         left, top = x * (width - w), y * (height - h)
         image = resize(photo, size, (left, top, min(width, left + w), min(height, top + h)))
-        return Example(ImageOps.mirror(image) if mirror > 0.5 else image, self.labels[index])
+        label = self.labels[index]
+        return Example(ImageOps.mirror(image) if mirror > 0.5 else image, label, self.classes[label])

@@ -89,12 +89,18 @@ class Scene:
         pixels = np.concatenate([(255 * c.clip(0, 1)).round().astype(np.uint8) for c in colours])
         return Image.fromarray(pixels.reshape(2 * self.size[1], 2 * self.size[0], 3)).reduce(2)
 
+    @cached_property
+    def traced(self) -> list[np.ndarray]:
+        """For each pixel: what it shows (0 the floor, i + 1 object i), and how far away that is."""
+        parts = [trace(self.solids, u, v)[:2] for u, v in self.rays(per_pixel=1)]
+        shown, distance = (np.concatenate(part).reshape(self.size[::-1]) for part in zip(*parts))
+        return [shown.astype(np.uint8), distance]
+
     def control(self, kind: str) -> Image.Image:
         """Depth and masks come from the geometry; other kinds are extracted from the picture."""
         if kind not in ("depth", "seg"):
             return extract_control(self.image, kind)
-        traced = [trace(self.solids, u, v)[:2] for u, v in self.rays(per_pixel=1)]
-        shown, distance = (np.concatenate(part).reshape(self.size[::-1]) for part in zip(*traced))
+        shown, distance = self.traced
         labels = np.array([0, *(SEG_LABELS.index(solid.shape) for solid in self.solids)], np.uint8)
         return Image.fromarray(stretch(-distance) if kind == "depth" else labels[shown])
 
@@ -145,6 +151,9 @@ class Scenes(Dataset):
         self.fingerprint = f"scenes-{count}"
         self.scene = lru_cache(maxsize=4096)(scene)  # a lesson's small set is rendered only once
 
+    def vocabulary(self) -> tuple[list[str], int]:
+        return [*COLOURS, *SHAPES], 6
+
     def example(self, index: int, size: Size, rng: np.random.Generator | None = None) -> Example:
         found = self.scene(index, size)
-        return SceneExample(found.image, CLASSES.index(found.top_colour), found)
+        return SceneExample(found.image, CLASSES.index(found.top_colour), found.caption, found)

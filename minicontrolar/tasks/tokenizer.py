@@ -1,5 +1,6 @@
 """Teaching the tokenizer to rebuild pictures from their tokens."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ..datasets.base import Dataset, random_size
+from ..datasets.base import Dataset, Example, random_size
 from ..devices import pick_device
 from ..images import enlarge, sheet
 from ..layers import ResidualBlock
@@ -15,6 +16,7 @@ from ..losses import AdversarialLoss, PerceptualLoss, pixel_loss
 from ..optimizers import make_optimizers
 from ..tensors import to_images, to_tensor
 from ..vq import Tokenizer
+from .batches import Batches
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class TokenizerTraining:
     perceptual: float = 0.0  # above 0, ResNet-18 is downloaded
     adversarial: float = 0.0
     decoder_only: bool = False  # the tokens keep their meaning, so a trained generator stays valid
+    side_step: int = 1  # in tokens
+    pool: int = 0  # pictures of each size to keep on the device; 0 makes every batch afresh
 
 
 class TokenizerTask:
@@ -42,14 +46,22 @@ class TokenizerTask:
             self.networks.add_module("adversarial", self.adversarial.to(self.device))
             hidden.append(self.adversarial.critic[2:-1])
         self.optimizers = make_optimizers(self.networks, hidden, how.lr)
+        self.edited: Sequence[Tensor] = [tokenizer.quantizer.vectors, tokenizer.quantizer.usage]  # dead codes
+        self.batches = Batches(data, self.tensors, how.pool)
         side = int(np.clip(64, *how.sides))
         self.held_out = to_tensor([e.image for e in data.examples(data.held_out[:64], (side, side))])
 
+    def tensors(self, examples: Sequence[Example], rng: np.random.Generator) -> list[Tensor]:
+        return [to_tensor([example.image for example in examples]).to(self.device)]
+
     def loss(self, rng: np.random.Generator) -> Tensor:
-        size, side = random_size(rng, self.how.sides, self.tokenizer.config.stride), self.how.sides[0]
+        size, side = (
+            random_size(rng, self.how.sides, self.how.side_step * self.tokenizer.config.stride),
+            self.how.sides[0],
+        )
         x, y = (rng.integers(length - side + 1) for length in size)
-        pictures = to_tensor([example.image for example in self.data.batch(self.how.batch, size, rng)])
-        real = pictures[..., y : y + side, x : x + side].to(self.device)
+        (pictures,) = self.batches.draw(self.how.batch, size, rng)
+        real = pictures[..., y : y + side, x : x + side]
 
         if self.how.decoder_only:
             with torch.no_grad():

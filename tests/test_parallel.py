@@ -1,0 +1,49 @@
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT
+from test_training import new_task
+
+import minicontrolar as mc
+from minicontrolar.checkpoints import read_tensors
+from minicontrolar.training import train_step
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parallel")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    words = [sys.executable, *torchrun.split(), ROOT / "tests/parallel_worker.py", folder]
+    subprocess.run(words, check=True, timeout=300, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    return folder
+
+
+def test_two_processes_update_as_one_does_on_the_joined_batch(out, monkeypatch):
+    task = new_task("generator")
+    for step in range(4):
+        rngs = [np.random.default_rng([0, step, rank]) for rank in range(2)]
+        train_step(task, step, step / 4, 0, lambda _, rngs=rngs: sum(map(task.loss, rngs)) / 2)
+    found, untrained = read_tensors(out / "generator-whole-0")[0], new_task("generator").networks.state_dict()
+    wanted = task.networks.state_dict()
+    moved, missed = (sum((w[k] - wanted[k]).abs().sum() for k in wanted) for w in (untrained, found))
+    assert missed < 0.02 * moved
+
+
+@pytest.mark.parametrize("name", ["generator", "tokenizer"])
+def test_both_processes_keep_the_same_weights_and_resume_exactly(out, name):
+    first, *others = (
+        read_tensors(out / f"{name}-{run}-{rank}")[0] for run in ("whole", "resumed") for rank in (0, 1)
+    )
+    for other in others:
+        torch.testing.assert_close(other, first, atol=1e-6, rtol=0)
+
+
+def test_the_train_command_stops_together_and_saves_one_model(out):
+    assert mc.load(out / "run", "cpu").generate("red", size=(8, 8))[0].size == (8, 8)
