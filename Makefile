@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo lab test lint lessons
+.PHONY: demo lab test lint lessons gpu
 
 demo: $(READY)
 	$(BIN)/minicontrolar demo
@@ -23,6 +23,10 @@ lint: $(READY)
 # Reruns every notebook and stores its outputs.
 lessons: $(READY)
 	$(BIN)/python tools/run_lessons.py notebooks/*.ipynb notebooks/solutions/*.ipynb
+
+# The GPU tests, benchmark, training and lessons. Repeat it until it says that all is done.
+gpu: $(READY)
+	$(BIN)/python tools/gpu_run.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,75 @@
+"""Clocks, memory, and the limits that the hardware sets."""
+
+import multiprocessing
+import platform
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+
+import psutil
+import torch
+
+from ..devices import has_bf16
+
+Rows = list[dict[str, object]]
+Work = Callable[[], object]
+
+
+def dtype_for(device: torch.device) -> torch.dtype:
+    """Both sides use it."""
+    return torch.bfloat16 if device.type == "cuda" and has_bf16(device) else torch.float32
+
+
+def describe(device: torch.device) -> str:
+    cpu = (
+        f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+    )
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{device.type} ({cpu})"
+    return f"{hardware}, torch {torch.__version__}, {str(dtype_for(device)).removeprefix('torch.')}"
+
+
+def seconds(work: Work, device: torch.device) -> float:
+    def now() -> float:
+        if device.type != "cpu":  # a GPU works on after the call has returned
+            torch.accelerator.synchronize(device)
+        return time.perf_counter()
+
+    start = now()
+    work()
+    return now() - start
+
+
+@cache
+def flops(device: torch.device) -> float:
+    side = 2048 if device.type == "cpu" else 8192
+    x = torch.randn(side, side, device=device, dtype=dtype_for(device))
+    return 2 * side**3 / min(seconds(lambda: x @ x, device) for _ in range(5))
+
+
+def bandwidth(size: int, device: torch.device) -> float:
+    """Bytes a second, when `size` bytes are read again and again. A small model stays in the CPU's cache."""
+    x = torch.ones(size // 4, device=device)
+    return size / min(seconds(x.sum, device) for _ in range(10))
+
+
+def watch_memory(prepare: Callable[[], Work], device: torch.device) -> int:
+    work, process, finished = prepare(), psutil.Process(), threading.Event()
+    used = torch.cuda.max_memory_allocated if device.type == "cuda" else lambda: process.memory_info().rss
+    readings = [used()]
+
+    def watch() -> None:
+        while not finished.wait(0.002):
+            readings.append(used())
+
+    threading.Thread(target=watch, daemon=True).start()
+    work()
+    finished.set()
+    return max(*readings, used()) - readings[0]
+
+
+def peak_memory(prepare: Callable[[], Work], device: torch.device) -> str:
+    """What the work adds to its loaded model. It runs in a new process, as an old one reuses freed memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return f"{pool.submit(watch_memory, prepare, device).result() / 1e6:.0f} MB"
