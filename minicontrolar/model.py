@@ -17,7 +17,7 @@ from .encoder import ENCODERS
 from .errors import InputError, check_number, look_up
 from .orders import ORDERS, Plan, canvas_places, on_fixed_grid
 from .prefilling import Prefilling
-from .text_encoder import TextEncoder
+from .text_encoder import TextEncoder, WordFinder
 from .vq import pad_to_grid
 
 FUSIONS: dict[str, type[ConditionalDecoding | Prefilling]] = {
@@ -40,10 +40,13 @@ class GeneratorConfig:
     text: str = ""  # "" for class prompts; for text, "words" or the name of a T5 model
     fixed_grid: int = 0  # 0 gives true rows and columns; otherwise the side of the authors' position grid
     canvas: bool = False  # tell each slot where it lies in the picture, so that objects can be made to fit
+    find_words: bool = False  # let each control token look up its words in the prompt
 
     def __post_init__(self) -> None:
         if min(self.width, self.depth, self.heads) < 1 or self.width % (4 * self.heads):
             raise InputError("width, depth and heads must be positive, and width a multiple of 4 * heads.")
+        if self.find_words and not self.text:
+            raise InputError("find_words needs text prompts. Set text=words too.")
         check_number("fixed_grid", self.fixed_grid, 0, whole=True)
 
 
@@ -56,6 +59,7 @@ class Conditioning:
     prompt: Tensor  # (b, 2, d) one vector for the input and one for the output
     control: Tensor  # (b, ...) as the fusion prepared it
     canvas: Tensor | None = None  # (n, d)
+    found: Tensor | None = None  # (b, n, _) what the words added to the control tokens
 
 
 class Generator(nn.Module):
@@ -84,6 +88,8 @@ class Generator(nn.Module):
             self.text = TextEncoder(config.text, classes, width)
         else:
             self.prompts = nn.Parameter(0.1 * torch.randn(classes + 1, 2, width))
+        if config.find_words:
+            self.finder = WordFinder(self.encoder.width, width)
         if config.canvas:
             self.canvas = nn.Sequential(nn.Linear(4, width), nn.GELU(), nn.Linear(width, width))
         # LlamaGen learns a free row for each code. We compute the rows from the tokenizer's vectors, so
@@ -104,6 +110,7 @@ class Generator(nn.Module):
         grid: tuple[int, int],
         strength: float | Tensor = 1.0,
         shares: Tensor | None = None,
+        codes: Tensor | None = None,  # `code_table()`, if the caller has kept it
     ) -> Conditioning:
         """Classes (b,) or words (b, words), and maps as `control_tokens` takes. Strength 0 is no control."""
         b, device = len(labels), labels.device
@@ -116,14 +123,20 @@ class Generator(nn.Module):
             tokens = self.control_tokens(control, grid, shares)
         if 1 < len(tokens) < b:  # guidance repeats the batch; a single map serves every row as it is
             tokens = tokens.repeat(b // len(tokens), 1, 1)
+        words, real = self.text.read(labels) if self.config.text else (None, None)
+        found = self.finder(tokens, words, real) if self.config.find_words else None
         strength = torch.as_tensor(strength, dtype=torch.float32, device=device).expand(b)
         return Conditioning(
             plan,
-            codes=F.pad(self.code_features(self.codebook), (0, 0, 0, 1)),
-            prompt=self.text(labels) if self.config.text else self.prompts[labels],
-            control=self.fusion.prepare(tokens, plan, strength),
+            codes=self.code_table() if codes is None else codes,
+            prompt=self.text(words) if self.config.text else self.prompts[labels],
+            control=self.fusion.prepare(tokens if found is None else tokens + found, plan, strength),
             canvas=self.canvas(canvas_places(plan)) if self.config.canvas else None,
+            found=found,
         )
+
+    def code_table(self) -> Tensor:
+        return F.pad(self.code_features(self.codebook), (0, 0, 0, 1))
 
     def control_tokens(self, control: Tensor, grid: tuple[int, int], shares: Tensor | None = None) -> Tensor:
         """Maps (b, channels, height, width) -> (b, n, _).

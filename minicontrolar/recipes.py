@@ -93,7 +93,9 @@ SCENES = Recipe(
     tokenizer=TokenizerConfig(encoder_kernel=1, decoder_width=64, decoder_blocks=3),
     tokenizer_training=TokenizerTraining(sides=(48, 96), batch=8, lr=3e-3),
     tokenizer_budget=Budget(steps=3000),
-    generator=GeneratorConfig(width=128, depth=5, encoder="survey-cnn", text="words", canvas=True),
+    generator=GeneratorConfig(
+        width=128, depth=5, encoder="survey-cnn", text="words", canvas=True, find_words=True
+    ),
     generator_training=GeneratorTraining(
         kind="canny,softedge,lineart,depth,seg",
         batch_tokens=2560,
@@ -149,12 +151,7 @@ RECIPES = {
     ),
     "scenes": SCENES,
     "scenes-ramp": RAMP,
-    "scenes-rows": RAMP.changed(["fixed_grid=0", "drop_control=1"]),
-    "scenes-gpu": replace(
-        SCENES.changed(["width=256", "depth=8", "batch_tokens=32768", "lr=3e-3", "side_step=4", "pool=2048"]),
-        tokenizer_training=replace(SCENES.tokenizer_training, batch=64, side_step=4, pool=2048),
-        generator_budget=Budget(steps=10000),
-    ),
+    "scenes-rows": RAMP.changed(["fixed_grid=0"]),
 }
 RECIPES["scenes-mamba"] = RECIPES["scenes-tiny"].changed(["backbone=mamba", "depth=6", "heads=4"])
 

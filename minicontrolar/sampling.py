@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .errors import check_number
 from .model import Generator
-from .speed import fast_passes, product
+from .speed import fast_passes, kept_code_table, product
 
 FREE = -1  # among known tokens, a cell that is still to be drawn
 
@@ -110,9 +110,11 @@ def sample(
     row_labels, strengths, amounts = zip(
         *guidance_rows(labels, model.no_prompt, settings, control is not None)
     )
-    with torch.inference_mode():
+    with torch.inference_mode(), torch.autocast(labels.device.type, enabled=False):
         strength = torch.tensor(strengths).repeat_interleave(b)
-        given = model.condition(torch.cat(row_labels), control, grid, strength, shares)
+        given = model.condition(
+            torch.cat(row_labels), control, grid, strength, shares, kept_code_table(model)
+        )
         tokens = labels.new_zeros(len(amounts), b, grid[0] * grid[1])
         head = given.codes[:-1], model.code_bias
         passes = fast_passes(model, given, tokens.flatten(0, 1), dtype)

@@ -25,11 +25,39 @@ class TextEncoder(nn.Module):
         self.places = nn.Parameter(0.5 + torch.randn(T5_TOKENS, width))
         self.mlp = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, 2 * width))
 
-    def forward(self, numbers: Tensor) -> Tensor:
-        """(b, words), padded with 0 -> (b, 2, width). A row of zeros is "no prompt"."""
+    def read(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
+        """(b, words), padded with 0 -> word vectors (b, words, width), and which of them are real."""
         inputs = numbers = numbers[:, : max(1, int(numbers.count_nonzero(1).max()))]
         if self.name != "words":
             inputs = t5_encoder(self.name, numbers.device)(numbers, numbers > 0).last_hidden_state
+        return self.words(inputs) * (numbers > 0)[..., None], numbers > 0
+
+    def forward(self, words: Tensor) -> Tensor:
+        """Word vectors -> the prompt (b, 2, width)."""
         # A plain sum would not know which colour goes with which shape. A product with the place does.
-        placed = self.words(inputs) * self.places[: numbers.shape[1]]
-        return self.mlp((placed * (numbers > 0)[..., None]).sum(1) / 2).unflatten(1, (2, -1))
+        return self.mlp((words * self.places[: words.shape[1]]).sum(1) / 2).unflatten(1, (2, -1))
+
+
+class WordFinder(nn.Module):
+    """Cross-attention by which each control token finds the words that describe its cell. Not in the paper.
+
+    From the summary alone, a small model learns which colours to use but not which object gets which.
+    """
+
+    def __init__(self, control_width: int, width: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(control_width, 32)
+        self.key = nn.Conv1d(width + 8, 32, 3, padding=1)  # "red" also answers to the "cube" beside it
+        self.value = nn.Linear(width, control_width, bias=False)
+
+    def attention(self, control: Tensor, words: Tensor, real: Tensor) -> Tensor:
+        """Control tokens (b or 1, n, _) and what `TextEncoder.read` gives -> weights (b, n, words)."""
+        # How far along the caption each word is, to be matched with how far across the map a cell is.
+        along = (real.cumsum(1) - 0.5) / real.sum(1, keepdim=True).clamp(min=1)
+        waves = 3 * torch.cos(along[..., None] * torch.pi * torch.arange(8, device=real.device))
+        keys = self.key(torch.cat([words, waves * real[..., None]], dim=2).mT)
+        return (self.query(control) @ keys / 32**0.5).masked_fill(~real[:, None], -1e4).softmax(-1)
+
+    def forward(self, control: Tensor, words: Tensor, real: Tensor) -> Tensor:
+        """An addition to each control token. With no prompt it is zero."""
+        return self.attention(control, words, real) @ self.value(words)

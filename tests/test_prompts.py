@@ -11,7 +11,7 @@ from minicontrolar.datasets import Scenes, open_dataset
 from minicontrolar.pretrained import t5_encoder
 from minicontrolar.prompts import Prompts, split_words
 from minicontrolar.recipes import run_recipe
-from minicontrolar.text_encoder import TextEncoder
+from minicontrolar.text_encoder import TextEncoder, WordFinder
 
 WORDS = Prompts("words", [], *Scenes().vocabulary())
 T5 = "google/flan-t5-small"
@@ -59,9 +59,16 @@ def test_a_prompt_that_cannot_be_read_is_refused(prompt, cause):
 def test_the_encoder_knows_word_order_and_ignores_padding():
     torch.manual_seed(0)
     encoder = TextEncoder("words", 9, 16)
-    both = encoder(torch.tensor([[1, 8, 3, 7, 0], [3, 8, 1, 7, 0], [1, 8, 0, 0, 0]]))
+    both = encoder(encoder.read(torch.tensor([[1, 8, 3, 7, 0], [3, 8, 1, 7, 0], [1, 8, 0, 0, 0]]))[0])
     assert (both[0] - both[1]).abs().max() > 0.01
-    torch.testing.assert_close(encoder(torch.tensor([[1, 8]]))[0], both[2])
+    torch.testing.assert_close(encoder(encoder.read(torch.tensor([[1, 8]]))[0])[0], both[2])
+
+
+def test_cells_find_nothing_in_padding_or_in_an_empty_prompt():
+    encoder, finder, control = TextEncoder("words", 9, 16), WordFinder(8, 16), torch.randn(1, 5, 8)
+    found = finder(control, *encoder.read(torch.tensor([[1, 8, 3, 7], [1, 8, 0, 0], [0, 0, 0, 0]])))
+    torch.testing.assert_close(finder(control, *encoder.read(torch.tensor([[1, 8]])))[0], found[1])
+    assert found[0].any() and not found[2].any()
 
 
 def test_a_folders_class_names_become_its_vocabulary(photos, tmp_path):
@@ -87,9 +94,11 @@ def test_a_frozen_t5_trains_saves_and_reads_any_words(tmp_path):
     labels = torch.tensor(
         [pipe.label(text) for text in ("A crimson ball", "two cubes on a grey floor", None)]
     )
-    vectors = pipe.generator.text(labels)
+    vectors = pipe.generator.condition(labels, None, (1, 1)).prompt
     assert vectors.isfinite().all() and (vectors[0] - vectors[1]).abs().max() > 0.01
-    torch.testing.assert_close(pipe.generator.text(labels[:1])[0], vectors[0], atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(
+        pipe.generator.condition(labels[:1], None, (1, 1)).prompt[0], vectors[0], atol=1e-4, rtol=1e-3
+    )
     assert pipe.generate("a crimson ball", size=(8, 8))[0].size == (8, 8)
     with pytest.raises(mc.InputError, match="at most 120"):
         pipe.generate("cube " * 200)

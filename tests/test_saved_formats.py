@@ -19,8 +19,9 @@ each_format = pytest.mark.parametrize(
 @each_format
 def test_a_saved_model_computes_what_it_did(saved):
     pipe, expected = mc.load(saved / "model", "cpu"), json.loads((saved / "expected.json").read_bytes())
-    tokens = torch.arange(6)[None]
-    given = pipe.generator.condition(torch.tensor([1]), torch.eye(8, 12)[None, None], (2, 3))
+    tokens, label = torch.arange(6)[None], pipe.label(expected["prompt"]) if "prompt" in expected else 1
+    control = torch.eye(8, 12).expand(1, pipe.generator.encoder.patches.in_channels, -1, -1)
+    given = pipe.generator.condition(torch.tensor([label]), control, (2, 3))
     assert pipe.generator(tokens, given)[0, :, 0].tolist() == pytest.approx(expected["logits"], abs=1e-4)
     assert pipe.tokenizer.decode(tokens.view(1, 2, 3))[0, 0, 3].tolist() == pytest.approx(
         expected["pixels"], abs=1e-4
@@ -32,4 +33,13 @@ def test_a_saved_run_resumes(saved, tmp_path):
     shutil.copytree(saved / "run", tmp_path / "run")
     first, second = train(new_task("tokenizer", adversarial=0), Budget(20), tmp_path / "run", reports=2)
     assert first.seconds == json.loads((saved / "run/log.json").read_bytes())[0]["seconds"]
+    assert second.step == 20 and second.held_out_loss < first.held_out_loss
+
+
+@each_format
+def test_a_saved_generator_run_resumes(saved, tmp_path):
+    shutil.copytree(saved / "generator-run", tmp_path / "run")
+    task = new_task("generator", **{"v1": {}, "v2": {"kind": "canny,depth", "foresight": 0.1}}[saved.name])
+    first, second = train(task, Budget(20), tmp_path / "run", reports=2)
+    assert first.seconds == json.loads((saved / "generator-run/log.json").read_bytes())[0]["seconds"]
     assert second.step == 20 and second.held_out_loss < first.held_out_loss

@@ -18,7 +18,7 @@ from minicontrolar.metrics import psnr
 from minicontrolar.model import FUSIONS
 from minicontrolar.orders import ORDERS
 from minicontrolar.sampling import Sampling, sample
-from minicontrolar.speed import fast_passes, graphs, product
+from minicontrolar.speed import fast_passes, graphs, kept_code_table, product
 
 each_order = pytest.mark.parametrize("order", ORDERS)
 each_fusion = pytest.mark.parametrize("fusion", FUSIONS)
@@ -70,6 +70,13 @@ def test_generation_notices_a_changed_layer(change):
     else:
         block.up.weight.data *= -1
     torch.testing.assert_close(*fast_and_plain(model, (3, 3), 1), atol=5e-5, rtol=1e-4)
+
+
+def test_the_code_table_is_kept_until_a_weight_changes():
+    model = random_generator()
+    assert kept_code_table(model) is kept_code_table(model)
+    model.code_features[0].bias.data[0] += 1
+    assert torch.equal(kept_code_table(model), model.code_table())
 
 
 class Tape(TorchDispatchMode):

@@ -33,8 +33,9 @@ def new_task(name, seed=0, device=CPU, **how):
         return TokenizerTask(
             tokenizer, data, replace(TINY.tokenizer_training, **{"adversarial": 0.1} | how), device
         )
-    generator = Generator(TINY.generator, tokenizer.quantizer.codebook, 4, len(data.classes))
-    return GeneratorTask(generator, tokenizer, data, replace(TINY.generator_training, **how), device)
+    how = replace(TINY.generator_training, **how)
+    generator = Generator(TINY.generator, tokenizer.quantizer.codebook, 4, len(data.classes), len(how.kinds))
+    return GeneratorTask(generator, tokenizer, data, how, device)
 
 
 def contents(folder):

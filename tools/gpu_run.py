@@ -17,25 +17,13 @@ SECONDS = 560
 def pieces(out: Path) -> dict[str, list[str]]:
     """Arguments for Python, by name."""
     parts = [f"--part={part}" for part in ("decoding", "large", "flowers", "scale", "startup", "training")]
+    model = out / "scenes"
+    larger = ["--recipe=scenes", "--set=width=256", "--set=depth=8", "--set=lr=0.003", f"--out={model}"]
     work = {
         "tests": ["-m", "pytest", "-m", "gpu", "tests"],
-        "benchmark": ["-m", "minicontrolar", "bench", *parts, "--out", str(out / "benchmark.json")],
-        "training": [
-            "-m",
-            "minicontrolar",
-            "train",
-            "scenes",
-            "--recipe=scenes-gpu",
-            f"--out={out / 'scenes'}",
-        ],
-        "scores": [
-            "-m",
-            "minicontrolar",
-            "evaluate",
-            f"--model={out / 'scenes'}",
-            "--data=scenes",
-            "--no-realism",
-        ],
+        "benchmark": ["-m", "minicontrolar", "bench", *parts, f"--out={out / 'benchmark.json'}"],
+        "training": ["-m", "minicontrolar", "train", "scenes", *larger],
+        "scores": ["-m", "minicontrolar", "evaluate", f"--model={model}", "--data=scenes", "--no-realism"],
     }
     execute = ["-m", "nbconvert", "--execute", "--to=notebook", f"--output-dir={out}"]
     return work | {lesson.stem: [*execute, str(lesson)] for lesson in sorted(ROOT.glob("notebooks/*.ipynb"))}

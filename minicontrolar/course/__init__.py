@@ -1,13 +1,16 @@
 """What the lessons use around the package: budgets, figures, a real photo and exercise checks."""
 
-from .budgets import choose_budget
+from .budgets import as_pipeline, choose_budget
 from .demo import example_photo, example_sketch
 from .exercises import check
-from .figures import heatmaps, overlay, show, watch
+from .figures import animate, curves, heatmaps, overlay, show, watch
 
 __all__ = [
+    "animate",
+    "as_pipeline",
     "check",
     "choose_budget",
+    "curves",
     "example_photo",
     "example_sketch",
     "heatmaps",

@@ -1,14 +1,18 @@
 """How much a lesson trains: `smoke` for tests, `laptop` for a few minutes, `gpu` for large pictures."""
 
+import copy
 import os
 from dataclasses import dataclass, replace
 
 import torch
 
+from ..datasets import Scenes
 from ..errors import look_up
-from ..model import GeneratorConfig
+from ..model import Generator, GeneratorConfig
+from ..model_files import new_generator
+from ..pipeline import Pipeline, load
 from ..recipes import RECIPES
-from ..tasks.generator import GeneratorTraining
+from ..tasks.generator import GeneratorTask, GeneratorTraining
 from ..tasks.tokenizer import TokenizerTraining
 from ..training import Budget
 from ..vq import TokenizerConfig
@@ -25,6 +29,8 @@ class LessonBudget:
     tokenizer: TokenizerConfig = TINY.tokenizer
     generator: GeneratorConfig = TINY.generator
     batch: int = 12
+    scored: int = 16  # held-out scenes behind each score
+    pool: int = 0  # pictures kept on the device
 
     @property
     def size(self) -> tuple[int, int]:
@@ -39,19 +45,39 @@ class LessonBudget:
         return Budget(steps=self.steps)
 
     def tokenizer_training(self) -> TokenizerTraining:
-        return replace(TINY.tokenizer_training, sides=self.size, batch=self.batch)
+        return replace(TINY.tokenizer_training, sides=self.size, batch=self.batch, pool=self.pool)
 
     def generator_training(self, drop_control: float) -> GeneratorTraining:
         tokens = self.batch * (self.side // self.tokenizer.stride) ** 2
         return replace(
-            TINY.generator_training, sides=self.size, batch_tokens=tokens, drop_control=drop_control
+            TINY.generator_training,
+            sides=self.size,
+            batch_tokens=tokens,
+            drop_control=drop_control,
+            pool=self.pool,
         )
+
+    def new_task(self, *settings: str, start: Generator | None = None, seed: int = 0) -> GeneratorTask:
+        """Lesson 03's run with other `settings`, such as "backbone=mamba", or a fine-tuning of `start`."""
+        usual = replace(TINY, generator=self.generator, generator_training=self.generator_training(0.1))
+        recipe, data, tokenizer = usual.changed(settings), Scenes(self.scenes), load("scenes-tiny").tokenizer
+        torch.manual_seed(seed)
+        model = copy.deepcopy(start) or new_generator(recipe.generator, tokenizer, recipe.card(data))
+        return GeneratorTask(model.requires_grad_(), tokenizer, data, recipe.generator_training)
+
+
+def as_pipeline(task: GeneratorTask) -> Pipeline:
+    """A live run's model, with the sampling defaults of scenes-tiny."""
+    recipe = replace(TINY, generator=task.generator.config, generator_training=task.how)
+    return Pipeline(task.tokenizer, task.generator, recipe.card(task.data))
 
 
 BUDGETS = {
-    "smoke": LessonBudget("smoke", side=32, scenes=32, steps=8, batch=4),
+    "smoke": LessonBudget("smoke", side=32, scenes=32, steps=8, batch=4, scored=2),
     "laptop": LessonBudget("laptop", side=48, scenes=1500, steps=800),
-    "gpu": LessonBudget("gpu", 128, 2000, 2000, TokenizerConfig(), GeneratorConfig(order="raster"), batch=16),
+    "gpu": LessonBudget(
+        "gpu", 128, 2000, 2000, TokenizerConfig(), GeneratorConfig(order="raster"), batch=16, pool=2000
+    ),
 }
 
 

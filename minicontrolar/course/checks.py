@@ -138,3 +138,113 @@ def control_order(as_sequence: Answer) -> None:
     features = fixed(2, 4, 2, 3)
     hint = "Control token 1 must describe the cell to the right of the first, as image token 1 does."
     expect(as_sequence(features.clone()), features.flatten(2).transpose(1, 2), hint)
+
+
+@exercise("07.1")
+def blend_share(answer: float) -> None:
+    expect(answer, 0.6 * 0.2 / 0.8, "Find its share of the blend, then scale by the largest strength.")
+
+
+@exercise("07.2")
+def pooled_iou(miou: Answer) -> None:
+    wanted, found = np.array([[[0, 0, 1, 1]], [[0, 0, 0, 3]]]), np.array([[[0, 1, 1, 1]], [[0, 0, 0, 0]]])
+    expect(miou(wanted.copy(), wanted.copy()), 1, "Equal masks score 1. Label 2 occurs nowhere: skip it.")
+    expect(
+        miou(found.copy(), wanted.copy()),
+        (4 / 6 + 2 / 3 + 0) / 3,
+        "Pool all masks first, then average over labels.",
+    )
+    expect(
+        miou(wanted.copy(), found.copy()), (4 / 6 + 2 / 3 + 0) / 3, "A label that is only found counts too."
+    )
+
+
+@exercise("07.3")
+def strength_after_projection(weaken: Answer) -> None:
+    control, project = fixed(2, 3, 4), torch.tanh
+    expect(weaken(control.clone(), project, 1.0), project(control), "Strength 1 is the plain projection.")
+    expect(weaken(control.clone(), project, 0.5), project(control) / 2, "The projection is not linear.")
+
+
+@exercise("08.1")
+def tallest_picture(answer: int) -> None:
+    expect(answer, 4 * (768 // 28), "Count in tokens of 4 pixels, and only whole rows.")
+
+
+@exercise("08.2")
+def sizes_in_budget(shapes: Answer) -> None:
+    hint = "Return every (rows, columns) whose product is at most the budget. Both ends are included."
+    for low, high, budget in ((2, 4, 8), (3, 7, 30)):
+        sides = range(low, high + 1)
+        wanted = [(r, c) for r in sides for c in sides if r * c <= budget]
+        expect(sorted(shapes(low, high, budget)), wanted, hint)
+
+
+@exercise("08.3")
+def true_positions(positions: Answer) -> None:
+    for rows, columns in ((3, 3), (2, 5), (4, 3)):
+        wanted = [(r, c) for r in range(rows) for c in range(columns)]
+        expect(
+            positions(rows, columns),
+            wanted,
+            "Print it for 2 rows of 5. After how many tokens does a row end?",
+        )
+
+
+@exercise("09.1")
+def claimed_position(answer: tuple[int, int]) -> None:
+    expect(answer, divmod(3 * 20 + 7, 16), "Number the cell along rows of 20, then lay it on rows of 16.")
+
+
+@exercise("09.2")
+def reflow_tokens(reflow: Answer) -> None:
+    tokens = torch.arange(12).view(3, 4)
+    expect(reflow(tokens.clone(), 6), torch.arange(12).view(2, 6), "Keep the tokens' order, row by row.")
+    expect(
+        reflow(tokens.clone(), 5), torch.arange(10).view(2, 5), "Drop the tokens of an unfinished last row."
+    )
+
+
+@exercise("09.3")
+def ramp_ends(ramp: Answer) -> None:
+    for rows, columns in ((2, 16), (3, 6), (1, 21)):
+        wanted = torch.linspace(1, 0, columns).expand(rows, -1)
+        expect(ramp(rows, columns), wanted, "Look at the last column for several widths. Is it always 0?")
+
+
+@exercise("10.1")
+def memory_left(answer: float) -> None:
+    expect(answer, 0.5**3, "Each later slot multiplies the state by exp(decay) once.")
+
+
+@exercise("10.2")
+def unrolled(influence: Answer) -> None:
+    wanted = [[1, 0, 0], [0.5, 1, 0], [0.05, 0.1, 1]]
+    hint = "Entry (i, j) is the product of keep[j + 1] to keep[i]: 1 on the diagonal, and 0 above it."
+    expect(influence(torch.tensor([0.9, 0.5, 0.1])), wanted, hint)
+
+
+@exercise("10.3")
+def causal_convolution(convolve: Answer) -> None:
+    x, taps = torch.tensor([1.0, 0, 0, 0, 2]), torch.tensor([1.0, 10, 100])
+    expect(convolve(x, taps), [100, 10, 1, 0, 200], "Change the last input. Which outputs move?")
+
+
+@exercise("11.1")
+def wavefront_passes(answer: int) -> None:
+    expect(answer, 16 + 48 - 1, "The last cell is (15, 47), and the first pass is number 0.")
+
+
+@exercise("11.2")
+def slanted_steps(steps: Answer) -> None:
+    hint = "Cell (r, c) must come after its left, upper and upper-right neighbours, and as early as it can."
+    expect(steps(2, 4), [[0, 1, 2, 3], [2, 3, 4, 5]], hint)
+    expect(steps(3, 2), [[0, 1], [2, 3], [4, 5]], hint)
+
+
+@exercise("11.3")
+def filled_cache(attend: Answer) -> None:
+    query, (keys, values) = fixed(4), fixed(2, 6, 4)
+    keys[3:], values[3:] = 0, 0
+    wanted = (keys[:3] @ query / 2).softmax(0) @ values[:3]
+    expect(attend(query, keys.clone(), values.clone(), 3), wanted, "What weight does a key of zeros get?")

@@ -1,9 +1,12 @@
 """The lessons' figures."""
 
+import io
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from IPython.display import Image as Encoded
 from IPython.display import display
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
@@ -13,14 +16,25 @@ from ..training import Report
 from .budgets import LessonBudget
 
 # One colour for each method, in every lesson.
-COLOURS = {"conditional decoding": "#0072b2", "no control": "#d55e00", "tokenizer": "#009e73"}
+COLOURS = {
+    "conditional decoding": "#0072b2",
+    "no control": "#d55e00",
+    "tokenizer": "#009e73",
+    "depth and masks": "#56b4e9",
+    "multi-resolution": "#e69f00",
+    "ramp": "#0072b2",
+    "no ramp": "#d55e00",
+    "transformer": "#0072b2",
+    "mamba": "#cc79a7",
+    "wavefront": "#332288",
+}
 DPI = 80
 
 
 def show(rows: Mapping[str, Sequence[Image.Image]], titles: Sequence[str] = (), inches: float = 1.35) -> None:
     """A grid of pictures, with a name for each row and a title for each column. No pixel is smoothed."""
     columns = max(len(row) for row in rows.values())
-    aspect = min(2.5, max(image.width / image.height for row in rows.values() for image in row))
+    aspect = min(4, max(image.width / image.height for row in rows.values() for image in row))
     page = (0.4 + columns * inches * aspect, 0.3 + len(rows) * inches)
     _, axes = plt.subplots(len(rows), columns, figsize=page, dpi=DPI, squeeze=False, layout="compressed")
     for ax in axes.flat:
@@ -52,6 +66,25 @@ def heatmaps(tables: Mapping[str, Tensor], xlabel: str, ylabel: str, diagonal: b
         if diagonal:
             ax.axline((0, 0), slope=1, color="red", linewidth=1)
     plt.show()
+
+
+def curves(lines: Mapping[str, Mapping[Any, float]], xlabel: str, ylabel: str) -> None:
+    """A line for each name, through its points {x: y}."""
+    _, ax = plt.subplots(figsize=(6.5, 3), dpi=DPI, layout="constrained")
+    spare = iter(["#444444", "#999933", "#44aa99", "#882255"])
+    for name, points in lines.items():
+        colour = COLOURS.get(name) or next(spare, None)
+        ax.plot(list(points), list(points.values()), ".-", color=colour, label=name)
+    ax.set(xlabel=xlabel, ylabel=ylabel, ylim=(0, None))
+    ax.legend(frameon=False)
+    plt.show()
+
+
+def animate(frames: Sequence[Image.Image], milliseconds: int = 80) -> None:
+    """A GIF that rests on its last frame and then starts again."""
+    data, durations = io.BytesIO(), [milliseconds] * (len(frames) - 1) + [2000]
+    frames[0].save(data, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    display(Encoded(data.getvalue()))
 
 
 def watch(reports: Iterable[Report], budget: LessonBudget, name: str, beside: Sequence[str] = ()) -> None:

@@ -1,15 +1,15 @@
 """Stored curves to draw live runs against. `python -m minicontrolar.course.references` remakes them."""
 
 import json
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
 from ..datasets import Scenes
 from ..files import write_atomically
-from ..model import Generator
 from ..pipeline import load
-from ..tasks.generator import GeneratorTask
 from ..tasks.tokenizer import TokenizerTask
 from ..training import Task, train
 from ..vq import Tokenizer
@@ -17,6 +17,18 @@ from .budgets import BUDGETS
 
 CURVES = Path(__file__).with_suffix(".json")
 SEED = 1  # the lessons use 0, so the gap between the two curves shows the spread between seeds
+RAMP = ["kind=ramp", "encoder=waves", "fixed_grid=16", "sides=32,64", "side_step=2"]
+RUNS = {  # how each differs from lesson 03's
+    "no control": ["drop_control=1"],
+    "conditional decoding": [],
+    "depth and masks": ["kind=depth,seg", "pairs=0.2", "drop_control=0.5"],
+    "multi-resolution": ["sides=32,96", "max_tokens=324", "side_step=2", "lr=0.002"],
+    "ramp": RAMP,
+    "no ramp": [*RAMP, "drop_control=1"],
+    "mamba": ["backbone=mamba", "depth=6", "heads=4"],
+    "wavefront": ["order=wavefront"],
+}
+LONG_RUNS = ("conditional decoding", "wavefront", "ramp", "no ramp")
 
 
 def reference_curve(name: str) -> list[list[float]]:
@@ -24,22 +36,21 @@ def reference_curve(name: str) -> list[list[float]]:
     return json.loads(CURVES.read_bytes())[name]
 
 
-def remake() -> None:
-    budget, tokenizer = BUDGETS["laptop"], load("scenes-tiny").tokenizer
-    data, curves = Scenes(budget.scenes), {}
-    for name, drop_control in (("tokenizer", None), ("no control", 1.0), ("conditional decoding", 0.1)):
-        torch.manual_seed(SEED)
-        if drop_control is None:
-            task: Task = TokenizerTask(Tokenizer(budget.tokenizer), data, budget.tokenizer_training())
-        else:
-            model = Generator(
-                budget.generator, tokenizer.quantizer.codebook, tokenizer.config.stride, len(data.classes)
+def remake(names: Sequence[str]) -> None:
+    budget, curves = BUDGETS["laptop"], json.loads(CURVES.read_bytes())
+    for name in names:
+        if name == "tokenizer":
+            torch.manual_seed(SEED)
+            task: Task = TokenizerTask(
+                Tokenizer(budget.tokenizer), Scenes(budget.scenes), budget.tokenizer_training()
             )
-            task = GeneratorTask(model, tokenizer, data, budget.generator_training(drop_control))
-        reports = train(task, budget.long if name == "conditional decoding" else budget.short, seed=SEED)
+        else:
+            start = load("scenes-tiny").generator if name == "multi-resolution" else None
+            task = budget.new_task(*RUNS[name], start=start, seed=SEED)
+        reports = train(task, budget.long if name in LONG_RUNS else budget.short, seed=SEED)
         curves[name] = [[report.step, round(report.held_out_loss, 4)] for report in reports]
-    write_atomically(CURVES, json.dumps(curves).encode() + b"\n")
+        write_atomically(CURVES, json.dumps(curves).encode() + b"\n")
 
 
 if __name__ == "__main__":
-    remake()
+    remake(sys.argv[1:] or ["tokenizer", *RUNS])

@@ -25,11 +25,14 @@ def strips(weight: Tensor, rows: int) -> Tensor:
 @cache
 def strip_rows(rows: int) -> int:
     """A multiple of four strips, so that threads get equal shares, each small enough for the CPU's cache."""
-    return max(size for size in range(1, 97) if rows // math.gcd(rows, 4) % size == 0)
+    sizes = [size for size in range(1, 97) if rows // math.gcd(rows, 4) % size == 0]
+    return 64 if 64 in sizes else max(sizes)
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`F.linear`, in strips."""
+    """`F.linear`, on the CPU in strips."""
+    if not x.is_cpu:
+        return F.linear(x, weight, bias)
     parts = strips(weight, strip_rows(len(weight)))
     result = torch.bmm(x.reshape(-1, x.shape[-1]).expand(len(parts), -1, -1), parts).transpose(0, 1)
     joined = x.new_empty(*x.shape[:-1], len(weight))
@@ -111,9 +114,8 @@ class LeanTransformer:
             else:
                 self.pairs.mul_(factors)
             kept.narrow(3, start, n).copy_(self.kv)
-            attended = F.scaled_dot_product_attention(
-                self.q, *kept.narrow(3, 0, self.length).unbind(), **visible
-            )
+            keys, values = kept.narrow(3, 0, self.length).unbind()
+            attended = F.scaled_dot_product_attention(self.q, keys, values, **visible)
             torch.bmm(attended.transpose(1, 2).reshape(-1, d).expand(parts, -1, -1), out, out=self.update)
             by_strip.add_(self.update_by_slot)
 
@@ -129,7 +131,7 @@ def eager_passes(
     model: Generator, given: Conditioning, tokens: Tensor, dtype: torch.dtype
 ) -> Iterator[Tensor]:
     lean, cache = None, None
-    if is_plain(model.backbone):
+    if is_plain(model.backbone) and not tokens.is_mps:  # writing into strided views is untried on Apple GPUs
         lean = LeanTransformer(
             model.backbone, len(tokens), model.fusion.sequence_length(tokens.shape[1]), dtype
         )

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..orders import Plan
+from ..model import Conditioning, Generator
 
 HUES = [(2, -1, -1), (1, 1, -2), (-1, 2, -1), (-2, 1, 1), (-1, -1, 2), (1, -2, 1)]  # red, yellow, ... magenta
 NEAR = 3  # cells
@@ -22,19 +22,29 @@ def hue_map(pixels: Tensor, stride: int) -> Tensor:
     return (match == match.amax(1, keepdim=True)) & (match > 0.7)
 
 
+def within(hues: Tensor, cells: int) -> Tensor:
+    """(b, n, 6): 1 for each hue that occurs at most `cells` away."""
+    return F.max_pool2d(hues.float(), 2 * cells + 1, stride=1, padding=cells).flatten(2).mT
+
+
 class Foresight(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, model: Generator) -> None:
         super().__init__()
-        self.guess = nn.Linear(width, 2 * len(HUES))
+        self.guess = nn.Linear(model.config.width, 2 * len(HUES))
+        if model.config.find_words:
+            self.name_hue = nn.Linear(model.encoder.width, len(HUES))
 
     def forward(
-        self, features: Tensor, hues: Tensor, plan: Plan, prompted: Tensor, controlled: Tensor
+        self, features: Tensor, hues: Tensor, given: Conditioning, prompted: Tensor, controlled: Tensor
     ) -> Tensor:
-        """The generator's features (b, n, d) and the true `hue_map` -> a loss in nats a slot."""
-        near = F.max_pool2d(hues.float(), 2 * NEAR + 1, stride=1, padding=NEAR).flatten(2)[..., plan.cells]
-        to_come = hues.flatten(2)[..., plan.cells].flip(2).cumsum(2).flip(2) > 0
-        wanted = torch.cat([near, to_come.float()], dim=1).mT
-        errors = F.binary_cross_entropy_with_logits(self.guess(features), wanted, reduction="none")
+        """The generator's features (b, n, d) and the true `hue_map` -> a loss in nats."""
         # Ask only what a picture's conditions can answer. The rest would be noise.
-        asked = torch.stack([prompted & controlled, prompted], dim=1).to(errors)
-        return (errors.mean(1).unflatten(1, (2, -1)).sum(2) * asked).sum(1).mean()
+        asked = torch.stack([prompted & controlled, prompted], dim=1).to(features.device)
+        to_come = hues.flatten(2).mT[:, given.plan.cells].flip(1).cumsum(1).flip(1) > 0
+        wanted = torch.cat([within(hues, NEAR)[:, given.plan.cells], to_come.float()], dim=2)
+        errors = F.binary_cross_entropy_with_logits(self.guess(features), wanted, reduction="none")
+        loss = (errors.mean(1).unflatten(1, (2, -1)).sum(2) * asked).sum(1).mean()
+        if given.found is not None:  # the words that a coloured cell has found must name its hue
+            own = F.normalize(within(hues, 1) * asked[:, :1, None], p=1, dim=2)
+            loss = loss - 3 * (own * self.name_hue(given.found).log_softmax(2)).sum() / own.sum().clamp(min=1)
+        return loss

@@ -75,7 +75,7 @@ class GeneratorTask:
         self.generator, self.tokenizer = generator.to(self.device), tokenizer.to(self.device).eval()
         self.networks: nn.Module = generator
         if how.foresight:
-            self.foresight = Foresight(generator.config.width).to(self.device)
+            self.foresight = Foresight(generator).to(self.device)
             self.networks = nn.ModuleDict({"generator": generator, "foresight": self.foresight})
         self.settings = asdict(generator.config) | asdict(how)
         self.settings |= {"data": data.fingerprint, "tokenizer": tokenizer.fingerprint()}
@@ -144,7 +144,7 @@ class GeneratorTask:
         if not how.foresight:
             return model.loss(tokens, given)
         return model.loss(
-            tokens, given, lambda x: how.foresight * self.foresight(x, hues, given.plan, prompted, controlled)
+            tokens, given, lambda x: how.foresight * self.foresight(x, hues, given, prompted, controlled)
         )
 
     @torch.no_grad()
