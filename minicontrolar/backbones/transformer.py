@@ -38,6 +38,13 @@ def visibility(steps: Tensor, cached: int, device: torch.device) -> dict[str, An
     return {"attn_mask": F.pad(steps[None, :] <= steps[:, None], (cached, 0), value=True)}
 
 
+def attend(q: Tensor, k: Tensor, v: Tensor, visible: dict[str, Any]) -> Tensor:
+    if q.is_cpu and k.shape[2] < 384:  # torch's bf16 kernel is slower than fp32 on short sequences
+        with torch.autocast("cpu", enabled=False):
+            return F.scaled_dot_product_attention(q.float(), k.float(), v.float(), **visible).type_as(q)
+    return F.scaled_dot_product_attention(q, k, v, **visible)
+
+
 class KVCache:
     """One layer's keys and values so far. It belongs to one generation, never to the model."""
 
@@ -79,8 +86,7 @@ class Block(nn.Module):
         q, k = rotate(q, factors), rotate(k, factors)
         if cache is not None:
             k, v = cache.extend(k, v)
-        attended = F.scaled_dot_product_attention(q, k, v, **visible)
-        x = x + self.out(rearrange(attended, "b heads n e -> b n (heads e)"))
+        x = x + self.out(rearrange(attend(q, k, v, visible), "b heads n e -> b n (heads e)"))
         u = self.mlp_norm(x)
         return x + self.down(F.silu(self.gate(u)) * self.up(u))
 
