@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,6 +40,15 @@ def read_data(source: str, download: bool) -> "Dataset":
     if data.skipped:
         print(f"Skipped {len(data.skipped)} unreadable files:", *data.skipped, sep="\n  ", file=sys.stderr)
     return data
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. Repeat the command to resume.", file=sys.stderr)
+        raise typer.Exit(130) from None
 
 
 @app.command()
@@ -130,11 +141,8 @@ def train(
     # Models get shared, so the recorded command keeps only the last part of each path.
     words = [re.sub(r"^((?:[\w-]+=)*).*[/\\](?=.)", r"\1", word) for word in sys.argv[1:]]
     pictures = read_data(data, download)
-    try:
+    with resumable():
         run_recipe(chosen, pictures, out, reused, seed, device, shlex.join(["minicontrolar", *words]))
-    except KeyboardInterrupt:
-        print("Stopped. Repeat the command to resume.", file=sys.stderr)
-        raise typer.Exit(130) from None
     print(f"The model is in {out}, and its sample sheets are in {out / 'training'}")
 
 
@@ -161,6 +169,39 @@ def evaluate(
         pipe, read_data(data, download), pixels, count, seed, realism, None, kind, strength
     )
     print(json.dumps(scores, indent=2) if as_json else evaluation.table(scores))
+
+
+@app.command()
+def experiment(
+    name: Annotated[str, Argument(help="Such as fusion, or all. A wrong name lists the others.")],
+    budget: Annotated[str, Option(help="smoke, laptop or gpu.")] = "laptop",
+    out: Annotated[Path | None, Option("--out", "-o", help="For the results. Default: data/results.")] = None,
+    runs: Annotated[Path, Option(help="Keeps finished runs, to resume and to share.")] = Path(
+        "runs/experiments"
+    ),
+    photos: Annotated[str, Option(help="For the experiment on photos: a folder, or 'flowers'.")] = "flowers",
+    download: Download = False,
+    device: Device = None,
+) -> None:
+    """Put one of the paper's claims to the test. Repeat the command to resume."""
+    from .devices import pick_device
+    from .experiments import report
+    from .experiments.controlar import EXPERIMENTS
+    from .experiments.design import SCALES
+    from .experiments.runner import result_path, run_experiment
+    from .experiments.runs import Lab
+    from .experiments.store import Store
+
+    scale = look_up(SCALES, budget, "budget")
+    names = look_up({known: [known] for known in EXPERIMENTS} | {"all": [*EXPERIMENTS]}, name, "experiment")
+    pictures = read_data(photos, download) if any(known.endswith("photos") for known in names) else None
+    lab = Lab(scale, Store(runs.expanduser()), pick_device(device), pictures)
+    for known in names:
+        path = result_path(out, known, budget)
+        with resumable():
+            result = run_experiment(lab, known, EXPERIMENTS[known](scale), path)
+        print(report.arms_table(result), report.claims_table(result), report.method(result), sep="\n\n")
+        print(f"The results are in {path}, and the pictures in {path.with_suffix('.png')}")
 
 
 @app.command()

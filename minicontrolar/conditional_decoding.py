@@ -23,9 +23,9 @@ def mlp(inputs: int, width: int) -> nn.Module:
 
 
 class ConditionalDecoding(nn.Module):
-    def __init__(self, control_width: int, width: int, depth: int) -> None:
+    def __init__(self, control_width: int, width: int, depth: int, entries: int = 3) -> None:
         super().__init__()
-        self.layers = sorted({depth * i // 3 for i in range(3)})  # three, evenly spaced (Table 5)
+        self.layers = sorted({depth * i // entries for i in range(entries)})  # evenly spaced (Table 5)
         self.projections = nn.ModuleList(mlp(control_width, width) for _ in self.layers)
 
     def sequence_length(self, tokens: int) -> int:

@@ -16,6 +16,11 @@ from .layers import ResidualBlock
 from .pretrained import timm_model
 
 
+def level(x: Tensor) -> Tensor:
+    """Give each cell's features (b, channels, h, w) a root mean square of 1."""
+    return F.normalize(x.float(), dim=1) * x.shape[1] ** 0.5
+
+
 class Survey(nn.Module):
     """Tells each cell what share of the map's content lies left of it and above it.
 
@@ -28,6 +33,7 @@ class Survey(nn.Module):
         self.report = nn.Sequential(nn.Conv2d(2 * views, width, 1), nn.GELU(), nn.Conv2d(width, width, 1))
 
     def forward(self, x: Tensor) -> Tensor:
+        x = level(x)
         interest = self.interest(x).flatten(2).softmax(-1).unflatten(2, x.shape[2:])
         left, above = interest.sum(2, keepdim=True).cumsum(3), interest.sum(3, keepdim=True).cumsum(2)
         return x + self.report(8 * torch.cat(torch.broadcast_tensors(left, above), dim=1) - 4)
@@ -40,7 +46,7 @@ class CNNEncoder(nn.Module):
         self, channels: int, stride: int, pretrained: bool = False, width: int = 96, survey: bool = False
     ) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.survey = width, survey
         self.patches = nn.Conv2d(channels, width, 2 * stride, stride, padding=stride // 2)
         self.fine = ResidualBlock(width)
         self.coarse = nn.Sequential(
@@ -55,16 +61,24 @@ class CNNEncoder(nn.Module):
     def forward(self, control: Tensor) -> Tensor:
         x = self.fine(self.patches(control))
         context = F.interpolate(self.coarse(x), scale_factor=2)[..., : x.shape[-2], : x.shape[-1]]
+        if self.survey:  # finding words rewards the wide view, which would grow until it drowned the fine one
+            x, context = level(x), level(context)
         return self.norm(rearrange(x + context, "b c h w -> b (h w) c"))
 
 
 class ViTEncoder(nn.Module):
     """The paper's choice: a Vision Transformer from timm, with one patch for each image token."""
 
-    def __init__(self, name: str, channels: int, stride: int, pretrained: bool = False) -> None:
+    def __init__(
+        self, name: str, channels: int, stride: int, pretrained: bool = False, redraw: bool = False
+    ) -> None:
         super().__init__()
         self.vit = timm_model(name, pretrained, in_chans=channels, num_classes=0, dynamic_img_size=True)
         self.width, self.stride = self.vit.embed_dim, stride
+        for layer in self.vit.modules():  # the authors' code does this, as its initialiser runs last
+            if redraw and isinstance(layer, nn.Linear):
+                nn.init.normal_(layer.weight, std=0.02)
+                nn.init.zeros_(layer.bias)
 
     def forward(self, control: Tensor) -> Tensor:
         # A patch has 14 or 16 pixels whatever our stride is, so scale the map until the two grids agree.
@@ -97,4 +111,6 @@ ENCODERS: dict[str, Callable[..., CNNEncoder | ViTEncoder | WaveEncoder]] = {
     "waves": WaveEncoder,
     "vit-s": partial(ViTEncoder, "vit_small_patch16_224.augreg_in21k_ft_in1k"),
     "dinov2-s": partial(ViTEncoder, "vit_small_patch14_dinov2.lvd142m"),
+    "dinov2-s-redrawn": partial(ViTEncoder, "vit_small_patch14_dinov2.lvd142m", redraw=True),
+    "dinov2-b": partial(ViTEncoder, "vit_base_patch14_dinov2.lvd142m"),
 }

@@ -3,6 +3,7 @@
 It stands in for the paper's segmentation and depth networks. Its score on true scenes is the ceiling.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -39,13 +40,16 @@ class Judge(nn.Module):
         self.sizes = [len(SEG_LABELS), 1 + len(CLASSES), 1]
         self.out = nn.Sequential(nn.SiLU(), nn.Conv2d(width, 4 * sum(self.sizes), 1), nn.PixelShuffle(2))
 
+    def look(self, pixels: Tensor) -> list[Tensor]:
+        """The features of each level, from fine to coarse."""
+        inner = [2 * round(side * SIDE / min(pixels.shape[-2:]) / 2) for side in pixels.shape[-2:]]
+        x = F.interpolate(pixels, inner, mode="bilinear", antialias=True)
+        return [x := level(x) for level in self.levels]
+
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each pixel: logits of its shape and its colour (0 is the floor), and its nearness in [0, 1]."""
         size = height, width = pixels.shape[-2:]
-        inner = [2 * round(side * SIDE / min(size) / 2) for side in size]
-        x, seen = F.interpolate(pixels, inner, mode="bilinear", antialias=True), []
-        for level in self.levels:
-            seen.append(x := level(x))
+        x = (seen := self.look(pixels))[-1]
         for merge, finer in zip(self.merges, seen[-2::-1]):
             x = merge(finer + F.interpolate(x, finer.shape[-2:]))
         shapes, colours, lift = F.interpolate(self.out(x).float(), size, mode="bilinear").split(self.sizes, 1)
@@ -68,6 +72,17 @@ def bundled_judge() -> Judge:
         judge = Judge()
     judge.load_state_dict(read_tensors(WEIGHTS)[0])
     return judge.eval()
+
+
+@torch.no_grad()
+def patch_features(images: Sequence[Image.Image]) -> Tensor:
+    """A row for each patch of each picture, from the two coarser levels. It measures realism offline."""
+    rows = []
+    for pixels in to_tensor(images).split(16):
+        _, middle, coarse = bundled_judge().look(pixels)
+        joined = torch.cat([F.interpolate(middle, coarse.shape[-2:]), coarse], dim=1)
+        rows.append(joined.permute(0, 2, 3, 1).flatten(0, 2))
+    return torch.cat(rows)
 
 
 @torch.no_grad()

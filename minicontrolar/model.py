@@ -12,18 +12,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .backbones import BACKBONES, Cache
-from .conditional_decoding import ConditionalDecoding
 from .encoder import ENCODERS
 from .errors import InputError, check_number, look_up
+from .fusions import FUSIONS
 from .orders import ORDERS, Plan, canvas_places, on_fixed_grid
-from .prefilling import Prefilling
 from .text_encoder import TextEncoder, WordFinder
 from .vq import pad_to_grid
 
-FUSIONS: dict[str, type[ConditionalDecoding | Prefilling]] = {
-    "conditional_decoding": ConditionalDecoding,
-    "prefilling": Prefilling,
-}
 ALL_SLOTS = slice(None)
 
 

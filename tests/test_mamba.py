@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minicontrolar.backbones.mamba import CHUNK, STATE, chunked_scan, recurrent_step
-from minicontrolar.model import FUSIONS
+from minicontrolar.fusions import FUSIONS
 from minicontrolar.orders import ORDERS
 from minicontrolar.sampling import Sampling, sample
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from minicontrolar import InputError
 from minicontrolar.backbones.transformer import rotate, rotations
 from minicontrolar.encoder import ENCODERS
-from minicontrolar.model import FUSIONS, Conditioning
+from minicontrolar.fusions import FUSIONS
+from minicontrolar.model import Conditioning
 from minicontrolar.orders import ORDERS, raster, wavefront
 
 grids = st.tuples(st.integers(1, 7), st.integers(1, 7))
@@ -114,6 +115,14 @@ def test_any_depth_gets_evenly_spaced_control(depth, layers):
 def test_encoders_give_one_token_for_each_cell(name):
     encoder = ENCODERS[name](2, 4)
     assert encoder(torch.rand(1, 2, 12, 20)).shape == (1, 15, encoder.width)
+
+
+def test_the_coarse_path_of_the_survey_cannot_drown_the_fine_one():
+    torch.manual_seed(0)
+    encoder = ENCODERS["survey-cnn"](1, 4)
+    encoder.coarse[0].weight.data *= 1e6
+    tokens = encoder(torch.rand(1, 1, 16, 16))[0]
+    assert (tokens[0] - tokens[1]).std() > 0.1  # these two cells share one coarse cell
 
 
 def test_a_control_of_the_wrong_shape_is_refused():

@@ -2,7 +2,7 @@ import pytest
 import torch
 from helpers import random_generator
 
-from minicontrolar.model import FUSIONS
+from minicontrolar.fusions import FUSIONS
 from minicontrolar.orders import ORDERS
 from minicontrolar.sampling import Sampling, draw, sample, truncate
 

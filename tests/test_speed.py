@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_leaves
 
 import minicontrolar as mc
 from minicontrolar.course import example_sketch
+from minicontrolar.fusions import FUSIONS
 from minicontrolar.metrics import psnr
-from minicontrolar.model import FUSIONS
 from minicontrolar.orders import ORDERS
 from minicontrolar.sampling import Sampling, sample
 from minicontrolar.speed import fast_passes, graphs, kept_code_table, product

@@ -3,7 +3,8 @@
 from .budgets import as_pipeline, choose_budget
 from .demo import example_photo, example_sketch
 from .exercises import check
-from .figures import animate, curves, heatmaps, overlay, show, watch
+from .figures import animate, curves, heatmaps, overlay, race, show, watch
+from .results import stored, stored_curves
 
 __all__ = [
     "animate",
@@ -15,6 +16,9 @@ __all__ = [
     "example_sketch",
     "heatmaps",
     "overlay",
+    "race",
     "show",
+    "stored",
+    "stored_curves",
     "watch",
 ]

@@ -8,6 +8,7 @@ import torch
 
 from ..datasets import Scenes
 from ..errors import look_up
+from ..fine_tuning import TUNINGS
 from ..model import Generator, GeneratorConfig
 from ..model_files import new_generator
 from ..pipeline import Pipeline, load
@@ -33,8 +34,17 @@ class LessonBudget:
     pool: int = 0  # pictures kept on the device
 
     @property
+    def online(self) -> bool:
+        """Whether pretrained weights are fetched. Tests do without."""
+        return self.name != "smoke"
+
+    @property
     def size(self) -> tuple[int, int]:
         return self.side, self.side
+
+    @property
+    def brief(self) -> Budget:
+        return Budget(steps=self.steps // 4)
 
     @property
     def short(self) -> Budget:
@@ -57,13 +67,17 @@ class LessonBudget:
             pool=self.pool,
         )
 
-    def new_task(self, *settings: str, start: Generator | None = None, seed: int = 0) -> GeneratorTask:
+    def new_task(
+        self, *settings: str, start: Generator | None = None, tuning: str = "full", seed: int = 0
+    ) -> GeneratorTask:
         """Lesson 03's run with other `settings`, such as "backbone=mamba", or a fine-tuning of `start`."""
         usual = replace(TINY, generator=self.generator, generator_training=self.generator_training(0.1))
         recipe, data, tokenizer = usual.changed(settings), Scenes(self.scenes), load("scenes-tiny").tokenizer
         torch.manual_seed(seed)
-        model = copy.deepcopy(start) or new_generator(recipe.generator, tokenizer, recipe.card(data))
-        return GeneratorTask(model.requires_grad_(), tokenizer, data, recipe.generator_training)
+        card = recipe.card(data)
+        model = copy.deepcopy(start) or new_generator(recipe.generator, tokenizer, card, self.online)
+        look_up(TUNINGS, tuning, "tuning")(model)
+        return GeneratorTask(model, tokenizer, data, recipe.generator_training)
 
 
 def as_pipeline(task: GeneratorTask) -> Pipeline:

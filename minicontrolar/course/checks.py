@@ -140,6 +140,64 @@ def control_order(as_sequence: Answer) -> None:
     expect(as_sequence(features.clone()), features.flatten(2).transpose(1, 2), hint)
 
 
+@exercise("04.1")
+def prefilled_pairs(answer: int) -> None:
+    expect(answer, 12 * 13 // 2, "There are 12 slots. The first sees one, the second two, and so on.")
+
+
+@exercise("04.2")
+def open_prefix(may_see: Answer) -> None:
+    hint = "Control slots see all control slots and no others. Image slots see themselves and all before."
+    expect(may_see(2), [[1, 1, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0], [1, 1, 1, 1]], hint)
+    expect(torch.as_tensor(may_see(3)).sum(1), [3, 3, 3, 4, 5, 6], hint)
+
+
+@exercise("04.3")
+def outputs_after_the_prefix(image_outputs: Answer) -> None:
+    for n in (3, 5):
+        outputs = fixed(2, 2 * n, 4)
+        expect(image_outputs(outputs), outputs[:, n:], "Which slot holds the class? It predicts token 0.")
+
+
+@exercise("05.1")
+def aligned_size(answer: tuple[int, int]) -> None:
+    expect(answer, (24 * 14, 16 * 14), "Count the image tokens along each side. Each needs one patch.")
+
+
+@exercise("05.2")
+def patches_in_rows(patches: Answer) -> None:
+    hint = "Patches go row by row, and so do the pixels within one."
+    expect(patches(torch.arange(8).view(2, 4), 2), [[0, 1, 4, 5], [2, 3, 6, 7]], hint)
+    control = fixed(6, 9)
+    expect(patches(control, 3), torch.nn.functional.unfold(control[None], 3, stride=3).T, hint)
+
+
+@exercise("05.3")
+def no_class_token(control_tokens: Answer) -> None:
+    outputs = fixed(2, 7, 4)
+    expect(control_tokens(outputs, 6), outputs[:, 1:], "Where does a ViT put its class token?")
+
+
+@exercise("06.1")
+def lora_weights(answer: int) -> None:
+    expect(answer, 4 * 768 + 2304 * 4, "A is (rank, inputs), and B is (outputs, rank).")
+
+
+@exercise("06.2")
+def paired_margin(margin: Answer) -> None:
+    hint = "Subtract seed by seed. Then take 4.303 times the sample standard deviation, over the root of 3."
+    expect(round(float(margin(np.array([51.0, 62, 73]), np.array([50.0, 60, 70]))), 2), 2.48, hint)
+    expect(round(float(margin(np.array([5.0, 9, 2]), np.array([4.0, 8, 1]))), 2), 0, hint)
+
+
+@exercise("06.3")
+def lora_can_learn(new_lora: Answer) -> None:
+    a, b = (factor.detach().requires_grad_() for factor in new_lora(6, 5, 2))
+    expect(b @ a, torch.zeros(6, 5), "Training must start from the pretrained weights.")
+    (b @ a * fixed(6, 5)).sum().backward()
+    expect(bool(a.grad.any() or b.grad.any()), True, "Write down the gradient of BA for A, and for B.")
+
+
 @exercise("07.1")
 def blend_share(answer: float) -> None:
     expect(answer, 0.6 * 0.2 / 0.8, "Find its share of the blend, then scale by the largest strength.")

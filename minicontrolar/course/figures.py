@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from torch import Tensor
 
-from ..training import Report
+from ..training import Budget, Report, Task, train
 from .budgets import LessonBudget
 
 # One colour for each method, in every lesson.
@@ -27,8 +27,24 @@ COLOURS = {
     "transformer": "#0072b2",
     "mamba": "#cc79a7",
     "wavefront": "#332288",
+    "prefilling": "#aa4499",
+    "prefilling, equal time": "#cc6677",
+    "add at three": "#0072b2",
+    "add at one layer": "#56b4e9",
+    "cross-attention": "#e69f00",
+    "frozen": "#88ccee",
+    "LoRA": "#117733",
+    "full": "#0072b2",
+    "CNN": "#0072b2",
+    "DINOv2-S": "#117733",
+    "DINOv2-S, redrawn": "#999933",
 }
 DPI = 80
+
+
+def colours_for(names: Iterable[str]) -> list[str | None]:
+    spare = iter(["#444444", "#999933", "#44aa99", "#882255"])
+    return [COLOURS.get(name) or next(spare, None) for name in names]
 
 
 def show(rows: Mapping[str, Sequence[Image.Image]], titles: Sequence[str] = (), inches: float = 1.35) -> None:
@@ -71,9 +87,7 @@ def heatmaps(tables: Mapping[str, Tensor], xlabel: str, ylabel: str, diagonal: b
 def curves(lines: Mapping[str, Mapping[Any, float]], xlabel: str, ylabel: str) -> None:
     """A line for each name, through its points {x: y}."""
     _, ax = plt.subplots(figsize=(6.5, 3), dpi=DPI, layout="constrained")
-    spare = iter(["#444444", "#999933", "#44aa99", "#882255"])
-    for name, points in lines.items():
-        colour = COLOURS.get(name) or next(spare, None)
+    for (name, points), colour in zip(lines.items(), colours_for(lines)):
         ax.plot(list(points), list(points.values()), ".-", color=colour, label=name)
     ax.set(xlabel=xlabel, ylabel=ylabel, ylim=(0, None))
     ax.legend(frameon=False)
@@ -91,21 +105,29 @@ def watch(reports: Iterable[Report], budget: LessonBudget, name: str, beside: Se
     """Run a training loop, redrawing its held-out loss against stored runs."""
     from .references import reference_curve  # here, so that the module can also be run as a script
 
+    names = (name, *beside) if budget.name == "laptop" else ()  # other budgets are not comparable
+    follow({name: reports}, {stored: reference_curve(stored) for stored in names})
+
+
+def race(tasks: Mapping[str, Task], budget: Budget) -> None:
+    """Train each task in turn, on the same batches, and draw their held-out losses as they come."""
+    follow({name: train(task, budget, reports=5, progress_bar=False) for name, task in tasks.items()}, {})
+
+
+def follow(runs: Mapping[str, Iterable[Report]], stored: Mapping[str, list[list[float]]]) -> None:
     figure, ax = plt.subplots(figsize=(6, 3), dpi=DPI, layout="constrained")
     plt.close(figure)  # it is displayed by hand below
-    for stored in (name, *beside) if budget.name == "laptop" else ():  # other budgets are not comparable
-        ax.plot(
-            *zip(*reference_curve(stored)), "--", color=COLOURS[stored], alpha=0.6, label=f"stored: {stored}"
-        )
-    (live,) = ax.plot([], [], "o-", color=COLOURS[name], label=f"live: {name}")
+    for name, curve in stored.items():
+        ax.plot(*zip(*curve), "--", color=COLOURS[name], alpha=0.6, label=f"stored: {name}")
+    lines = [ax.plot([], [], "o-", color=c, label=f"live: {n}")[0] for n, c in zip(runs, colours_for(runs))]
     ax.set(xlabel="step", ylabel="held-out loss")
     ax.legend(frameon=False)
-    handle, points = display(figure, display_id=True), []
-    for report in reports:
-        points.append((report.step, report.held_out_loss))
-        live.set_data(*zip(*points))
-        ax.set_title(f"step {report.step}, {report.seconds:.0f} s, held-out loss {report.held_out_loss:.3f}")
-        ax.relim()
-        ax.autoscale_view()
-        if handle:
-            handle.update(figure)
+    handle = display(figure, display_id=True)
+    for line, reports in zip(lines, runs.values()):
+        for r in reports:
+            line.set_data(np.append(line.get_xdata(), r.step), np.append(line.get_ydata(), r.held_out_loss))
+            ax.set_title(f"step {r.step}, {r.seconds:.0f} s, held-out loss {r.held_out_loss:.3f}")
+            ax.relim()
+            ax.autoscale_view()
+            if handle:
+                handle.update(figure)

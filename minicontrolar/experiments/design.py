@@ -1,0 +1,82 @@
+"""What an experiment is made of: runs to train, arms that score them, and claims that compare two arms."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..images import Size
+from ..sampling import Sampling
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What `--budget` chooses. Every arm of an experiment gets the same."""
+
+    name: str
+    side: int  # of the pictures, in pixels
+    width: int  # of the usual generator, which has six layers
+    batch: int
+    steps: int
+    scenes: int  # in the training set
+    scored: int  # held-out pictures for each seed; no two seeds share one
+    seeds: int = 3
+    pool: int = 0  # pictures of each size to keep on the device
+
+    def size(self, shape: tuple[float, float]) -> Size:
+        """Multiples of `side` -> whole tokens."""
+        return 4 * round(self.side * shape[0] / 4), 4 * round(self.side * shape[1] / 4)
+
+
+SCALES = {
+    "smoke": Scale("smoke", side=24, width=32, batch=2, steps=4, scenes=8, scored=2, seeds=2),
+    "laptop": Scale("laptop", side=48, width=64, batch=8, steps=600, scenes=3000, scored=128),
+    "gpu": Scale("gpu", side=96, width=256, batch=32, steps=4000, scenes=20000, scored=320, pool=4000),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training, told by how it differs from the usual one. Equal runs are trained only once."""
+
+    settings: tuple[str, ...] = ()  # as for `train --set`
+    photos: bool = False
+    length: float = 1.0  # as a share of the scale's steps
+    as_long_as: "Run | None" = None  # take as many steps as fit into that run's time
+    start: "Run | None" = None  # fine-tune that run's model, the same one for every seed
+    tuning: str = "full"
+    brief: bool = False  # keep only the last model, for one that is large
+
+    def but(self, *settings: str) -> "Run":
+        return replace(self, settings=(*self.settings, *settings))
+
+
+@dataclass(frozen=True)
+class Arm:
+    model: Run | str  # a name is a bundled model, whose seeds differ only in their scenes and their noise
+    sampling: Sampling = Sampling(guidance=1.0, temperature=0.8)  # unguided, since guidance inflates F1
+    shapes: tuple[tuple[float, float], ...] = ((1, 1),)  # to score at, in multiples of the scale's side
+    stretched: bool = False  # draw a square, and resize it to each shape
+
+
+@dataclass(frozen=True)
+class Claim:
+    """`winner` scores better than `loser` on `metric`."""
+
+    text: str
+    paper: str  # the paper's figures, the winner's first
+    metric: str
+    winner: str
+    loser: str
+    losers_metric: str = ""  # if it is another, such as a floor
+
+
+@dataclass(frozen=True)
+class Experiment:
+    source: str  # where in the paper
+    setup: str  # a few sentences for the results page
+    arms: Mapping[str, Arm]
+    claims: Sequence[Claim]
+    columns: Sequence[str] = ("f1", "f1_wrong_control", "distance", "loss")  # of its table
+    race: bool = False  # also score on the way, and measure what a step costs
+
+
+Declaration = Callable[[Scale], Experiment]

@@ -1,0 +1,128 @@
+"""Results as Markdown, for the docs, the lessons and the terminal.
+
+`python -m minicontrolar.experiments.report` rewrites the generated part of docs/results.md.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from ..errors import InputError
+from ..files import write_atomically
+from .controlar import EXPERIMENTS
+from .design import Experiment, Scale
+from .verdicts import METRICS, Metric, interval, lead, sides, verdict
+
+Result = dict[str, Any]
+RESULTS = Path("data", "results")
+MARK = "<!-- The rest is generated from data/results by `make results`. -->\n"
+BOUNDS = {"tokenizer": "*the tokenizer's copies*", "real": "*true pictures*"}
+
+
+def find_results() -> Path:
+    """The nearest data/results, here or above, since a notebook runs in its own folder."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / RESULTS).is_dir():
+            return folder / RESULTS
+    raise InputError(f"There is no {RESULTS} here or above. Run this inside a clone of minicontrolar.")
+
+
+def read_result(name: str) -> Result:
+    return json.loads((find_results() / f"{name}.json").read_bytes())
+
+
+def declared(result: Result) -> Experiment:
+    return EXPERIMENTS[result["name"]](Scale(**result["budget"]))
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
+
+
+def metric_of(column: str) -> Metric:
+    return METRICS[column.removesuffix("_wrong_control")]
+
+
+def with_margin(middle: float, margin: float, metric: Metric, sign: str = "") -> str:
+    digits = 0 if max(abs(middle), margin) >= 100 else metric.digits
+    return f"{middle:{sign},.{digits}f}" + (f" ± {margin:,.{digits}f}" if margin else "")
+
+
+def arms_table(result: Result) -> str:
+    columns, arms = declared(result).columns, list(result["arms"].values())
+
+    def cells(scores: dict[str, list[float]], suffix: str = "") -> list[str]:
+        found = [(scores.get(column + suffix), metric_of(column)) for column in columns]
+        return [with_margin(*interval(values), metric) if values else "" for values, metric in found]
+
+    def training(name: str) -> list[str]:
+        settings = result["settings"][name]
+        return [f"{settings['steps']} at {settings['lr']:g}" if "steps" in settings else "bundled"]
+
+    rows = [[name, *cells(scores), *training(name)] for name, scores in result["arms"].items()]
+    pooled = {metric: values for scores in arms for metric, values in scores.items()}
+    rows += [[title, *cells(pooled, f"_{suffix}"), ""] for suffix, title in BOUNDS.items()]
+    arrows = {column: "↑" if metric_of(column).higher_is_better else "↓" for column in columns}
+    head = [
+        "wrong control" if "wrong" in c else f"{METRICS[c].title} {arrows[c] * ('weights' not in c)}".strip()
+        for c in columns
+    ]
+    return table(["Arm", *head, "Steps and rate"], rows)
+
+
+def claim_rows(result: Result) -> list[list[str]]:
+    rows, arms = [], result["arms"]
+    for claim in declared(result).claims:
+        metric = METRICS[claim.metric]
+        ours = ", ".join(with_margin(mean(values), 0, metric) for values in sides(claim, arms))
+        gap, word = with_margin(*lead(claim, arms), metric, "+"), verdict(claim, arms)
+        rows.append([claim.text, claim.paper, f"{metric.title.split(',')[0]} {ours}", gap, word])
+    return rows
+
+
+def claims_table(result: Result) -> str:
+    return table(["Claim", "Paper", "Ours", "Lead", "Verdict"], claim_rows(result))
+
+
+def method(result: Result) -> str:
+    sizes = ", ".join(f"{w}x{h}" for w, h in next(iter(result["settings"].values()))["sizes"])
+    return (
+        f"The `{result['budget']['name']}` budget: {len(result['seeds'])} seeds, each scored on "
+        f"{result['samples']} held-out pictures of its own at {sizes}. ± is a 95% interval."
+    )
+
+
+def page(results: Sequence[Result]) -> str:
+    """Every claim in one table, then each experiment's arms."""
+    rows, sections = [], []
+    for result in results:
+        name, experiment = result["name"], declared(result)
+        rows += [[f"[{experiment.source}](#{name})", *row] for row in claim_rows(result)]
+        minutes = result["processor_seconds"] / 60
+        sections += [
+            f"## {name}",
+            experiment.setup,
+            arms_table(result),
+            f"{method(result)} It took {minutes:.0f} minutes of processor time, shared runs included.",
+            f"![The first seed's pictures for each arm](../{RESULTS.as_posix()}/{name}.png)",
+        ]
+    counts = ", ".join(f"{n} {word}" for word, n in Counter(row[-1] for row in rows).most_common())
+    hardware = " and ".join(sorted({result["hardware"] for result in results}))
+    summary = f"Of {len(rows)} claims: {counts}. Measured on: {hardware}."
+    claims = table(["Source", "Claim", "Paper", "Ours", "Lead", "Verdict"], rows)
+    return "\n\n".join(["## Claims", summary, claims, *sections]) + "\n"
+
+
+def results_page() -> tuple[Path, str]:
+    """docs/results.md, and what it should hold."""
+    path = find_results().parents[1] / "docs" / "results.md"
+    introduction = path.read_text("utf-8").partition(MARK)[0]
+    return path, f"{introduction}{MARK}\n{page([read_result(name) for name in EXPERIMENTS])}"
+
+
+if __name__ == "__main__":
+    path, text = results_page()
+    write_atomically(path, text.encode())

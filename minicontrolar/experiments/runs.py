@@ -1,0 +1,124 @@
+"""Training an experiment's runs, each at a learning rate that a short search has found for it."""
+
+import math
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..datasets import Dataset, Scenes
+from ..errors import InputError
+from ..fine_tuning import TUNINGS, inherit, merge
+from ..model_files import load_model, new_generator, save_model
+from ..recipes import RECIPES, Recipe
+from ..tasks.generator import GeneratorTask
+from ..training import Budget, train
+from .costs import step_cost
+from .design import Run, Scale
+from .store import Store
+
+RATES = (4e-4, 1e-3, 2.5e-3, 6e-3, 1.5e-2, 4e-2, 0.1)
+PROBE_SHARE, PROBE_SEED = 1 / 4, 100  # the search has shorter runs and a seed of its own
+REPORTS = 6
+
+scenes = cache(Scenes)  # so that all runs share the rendering
+
+
+@dataclass(frozen=True)
+class Lab:
+    """Where runs are trained. Each method does its work once, and afterwards reads it from the store."""
+
+    scale: Scale
+    store: Store
+    device: torch.device
+    photos: Dataset | None = None
+
+    def data(self, run: Run | str) -> Dataset:
+        return (
+            self.photos if self.photos and isinstance(run, Run) and run.photos else scenes(self.scale.scenes)
+        )
+
+    def recipe(self, run: Run) -> Recipe:
+        s = self.scale
+        usual = [f"width={s.width}", "depth=6", f"heads={s.width // 32}", f"sides={s.side},{s.side}"]
+        usual += [f"batch_tokens={s.batch * (s.side // 4) ** 2}", "drop_control=0.1", f"pool={s.pool}"]
+        return RECIPES["scenes-tiny"].changed([*usual, *run.settings])
+
+    def identity(self, run: Run) -> tuple[object, ...]:
+        start = run.start and self.place(run.start, 0).name
+        return self.recipe(run), self.data(run).fingerprint, run.photos, start, run.tuning, self.device.type
+
+    def task(self, run: Run, seed: int, rate: float) -> GeneratorTask:
+        recipe, data = self.recipe(run).changed([f"lr={rate}"]), self.data(run)
+        tokenizer = load_model("flowers" if run.photos else "scenes-tiny")[0]
+        torch.manual_seed(seed)
+        # The smoke budget only tries the wiring, so it downloads nothing.
+        model = new_generator(recipe.generator, tokenizer, recipe.card(data), self.scale.name != "smoke")
+        if run.start:
+            inherit(model, load_model(self.place(run.start, 0) / "model")[1])
+        TUNINGS[run.tuning](model)
+        return GeneratorTask(model, tokenizer, data, recipe.generator_training, self.device)
+
+    def cost(self, run: Run, seed: int) -> dict[str, float]:
+        place, repeats = self.store.place("cost", self.identity(run), seed), min(60, self.scale.steps)
+        return self.store.once(place, lambda: step_cost(self.task(run, seed, RATES[0]), seed, repeats))
+
+    def steps(self, run: Run) -> int:
+        share = run.length
+        if run.as_long_as:
+            share *= self.cost(run.as_long_as, 0)["step_ms"] / self.cost(run, 0)["step_ms"]
+        return max(1, round(share * self.scale.steps))
+
+    def probe(self, run: Run, rate: float) -> float:
+        """The training loss at the end of a short run. The held-out pictures have no say in the rate."""
+        budget = Budget(math.ceil(PROBE_SHARE * self.steps(run)))
+
+        def work() -> float:
+            task = self.task(run, PROBE_SEED, rate)
+            task.held_out = task.held_out[:1]
+            try:
+                return list(train(task, budget, None, PROBE_SEED, reports=4, progress_bar=False))[-1].loss
+            except InputError:  # it diverged
+                return math.inf
+
+        return self.store.once(self.store.place("probe", self.identity(run), budget, rate), work)
+
+    def rate(self, run: Run) -> float:
+        """Walk along RATES until both neighbours of the best are worse."""
+        best, losses = 4, dict[int, float]()
+        if self.scale.name == "smoke":
+            return RATES[best]
+        while untried := [i for i in (best, best - 1, best + 1) if 0 <= i < len(RATES) and i not in losses]:
+            losses[untried[0]] = self.probe(run, RATES[untried[0]])
+            best = min(losses, key=losses.__getitem__)
+        return RATES[best]
+
+    def place(self, run: Run, seed: int) -> Path:
+        """Its `model` is a folder that `mc.load` opens."""
+        return self.store.place("run", self.identity(run), self.steps(run), seed)
+
+    def train(self, run: Run, seed: int) -> dict[str, Any]:
+        """The run's reports and its numbers of weights. Each report leaves a model `step-N` behind."""
+        if run.start:
+            self.train(run.start, 0)
+        rate, steps, place = self.rate(run), self.steps(run), self.place(run, seed)
+
+        def work() -> dict[str, Any]:
+            task, card, losses = self.task(run, seed, rate), self.recipe(run).card(self.data(run)), []
+            plain = new_generator(task.generator.config, task.tokenizer, card)
+            weights = sum(weight.numel() for weight in plain.parameters())
+            for report in train(task, Budget(steps), place / "training", seed, REPORTS, progress_bar=False):
+                losses.append([report.step, report.held_out_loss])
+                folder = place / ("model" if report.step == steps else f"step-{report.step}")
+                # A resumed run repeats its earlier reports, whose models are already there.
+                if not (folder / "config.json").exists() and (report.step == steps or not run.brief):
+                    save_model(folder, task.tokenizer, merge(task.generator, plain), card)
+            trained = sum(weight.numel() for weight in task.generator.parameters() if weight.requires_grad)
+            return {"losses": losses, "weights": weights, "trained_weights": trained}
+
+        done = self.store.once(place, work)
+        shutil.rmtree(place / "training", ignore_errors=True)  # the optimiser's state is large
+        return done | {"rate": rate, "steps": steps}

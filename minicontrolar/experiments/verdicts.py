@@ -1,0 +1,55 @@
+"""The one rule that turns measurements into a verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import mean, stdev
+
+from scipy.special import stdtrit
+
+from .design import Claim
+
+Arms = Mapping[str, Mapping[str, Sequence[float]]]
+REPRODUCED, NOT_REPRODUCED, TOO_CLOSE = "reproduced", "not reproduced", "too close to call"
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    higher_is_better: bool
+    digits: int = 1
+
+
+METRICS = {
+    "f1": Metric("F1", True),
+    "rmse": Metric("RMSE", False),
+    "distance": Metric("Distance", False, 2),
+    "loss": Metric("Loss", False, 3),
+    "roughness": Metric("Roughness", False, 2),
+    "prompt": Metric("Objects as asked, %", True),
+    "conflict": Metric("The same in a conflict, %", True),
+    "step_ms": Metric("Step, ms", False, 0),
+    "peak_mb": Metric("Peak MB", False),
+    "weights": Metric("Weights", False, 0),
+    "trained_weights": Metric("Weights that learn", False, 0),
+}
+
+
+def interval(values: Sequence[float]) -> tuple[float, float]:
+    """The mean of one value for each seed, and the half-width of its 95% interval by Student's t."""
+    return mean(values), float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / len(values) ** 0.5
+
+
+def sides(claim: Claim, arms: Arms) -> tuple[Sequence[float], Sequence[float]]:
+    return arms[claim.winner][claim.metric], arms[claim.loser][claim.losers_metric or claim.metric]
+
+
+def lead(claim: Claim, arms: Arms) -> tuple[float, float]:
+    """By how much the claimed winner wins. A seed fixes the scored pictures, so arms are paired by seed."""
+    sign = 1 if METRICS[claim.metric].higher_is_better else -1
+    return interval([sign * (winner - loser) for winner, loser in zip(*sides(claim, arms), strict=True)])
+
+
+def verdict(claim: Claim, arms: Arms) -> str:
+    """Reproduced if the lead's whole interval is above zero, and not reproduced if it is below."""
+    middle, margin = lead(claim, arms)
+    return REPRODUCED if middle > margin else NOT_REPRODUCED if middle < -margin else TOO_CLOSE
