@@ -88,7 +88,7 @@ def score_at(
 
 def bounds_at(pipe: Pipeline, data: Dataset, scale: Scale, seed: int, size: Size) -> tuple[Scores, Images]:
     """The scores of the true pictures, and of the tokenizer's copies of them."""
-    examples, scores = data.examples(share_of(data, scale, seed), size), {}
+    examples, scores = data.examples(share_of(data, scale, seed), size), Scores()
     real = [example.image for example in examples]
     for suffix, images in {"real": real, "tokenizer": pipe.decode(pipe.encode(real))}.items():
         own = picture_scores(images, examples, pipe.card.control_kinds[0], data, scale, pipe.device)
