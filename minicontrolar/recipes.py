@@ -107,7 +107,7 @@ SCENES = Recipe(
         drop_words=0.05,
         foresight=0.1,
     ),
-    generator_budget=Budget(steps=9000),
+    generator_budget=Budget(steps=12000),
     defaults=Sampling(guidance=1.0, prompt_guidance=2.0, temperature=0.8, min_p=0.05),
     defaults_without_control=Sampling(),
 )

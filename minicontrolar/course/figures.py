@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from torch import Tensor
 
+from ..images import sheet
 from ..training import Budget, Report, Task, train
 from .budgets import LessonBudget
 
@@ -24,6 +25,9 @@ COLOURS = {
     "multi-resolution": "#e69f00",
     "ramp": "#0072b2",
     "no ramp": "#d55e00",
+    "fixed grid, ramp": "#0072b2",
+    "fixed grid, no ramp": "#d55e00",
+    "true positions, no ramp": "#009e73",
     "transformer": "#0072b2",
     "mamba": "#cc79a7",
     "wavefront": "#332288",
@@ -97,6 +101,9 @@ def curves(lines: Mapping[str, Mapping[Any, float]], xlabel: str, ylabel: str) -
 def animate(frames: Sequence[Image.Image], milliseconds: int = 80) -> None:
     """A GIF that rests on its last frame and then starts again."""
     data, durations = io.BytesIO(), [milliseconds] * (len(frames) - 1) + [2000]
+    # With one palette for all frames, each stores only the pixels that changed.
+    palette = sheet([[frames[0], frames[-1]]]).quantize(255)
+    frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
     frames[0].save(data, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
     display(Encoded(data.getvalue()))
 
