@@ -108,8 +108,8 @@ SCENES = Recipe(
         foresight=0.1,
     ),
     generator_budget=Budget(steps=12000),
-    defaults=Sampling(guidance=1.0, prompt_guidance=2.0, temperature=0.8, min_p=0.05),
-    defaults_without_control=Sampling(),
+    defaults=Sampling(temperature=0.9),
+    defaults_without_control=None,
 )
 RAMP = replace(
     SCENES,
@@ -119,7 +119,6 @@ RAMP = replace(
     ),
     generator_budget=Budget(steps=5000),
     defaults=Sampling(),
-    defaults_without_control=None,
 )
 RECIPES = {
     "default": Recipe(),
