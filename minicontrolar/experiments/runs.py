@@ -1,4 +1,4 @@
-"""Training an experiment's runs, each at a learning rate that a short search has found for it."""
+"""Training an experiment's runs, each at a learning rate that a search has found for it."""
 
 import math
 import shutil
@@ -21,7 +21,8 @@ from .design import Run, Scale
 from .store import Store
 
 RATES = (4e-4, 1e-3, 2.5e-3, 6e-3, 1.5e-2, 4e-2, 0.1)
-PROBE_SHARE, PROBE_SEED = 1 / 4, 100  # the search has shorter runs and a seed of its own
+PROBE_SHARE, PROBE_SEED = 1 / 4, 100  # the search starts with shorter runs and a seed of its own
+CLEARLY = 0.02  # nats a token: about twice the spread between seeds
 REPORTS = 6
 
 scenes = cache(Scenes)  # so that all runs share the rendering
@@ -86,25 +87,46 @@ class Lab:
 
         return self.store.once(self.store.place("probe", self.identity(run), budget, rate), work)
 
-    def rate(self, run: Run) -> float:
-        """Walk along RATES until both neighbours of the best are worse."""
+    def fit(self, run: Run, rate: float) -> float:
+        """The first seed's loss on some training pictures, after a whole run."""
+        place, data = self.place(run, 0, rate), self.data(run)
+
+        def work() -> float:
+            self.train(run, 0, rate)
+            tokenizer, model, _ = load_model(place / "model")
+            task = GeneratorTask(model, tokenizer, data, self.recipe(run).generator_training, self.device)
+            task.held_out = data.examples(data.train[: self.scale.scored], task.held_out[0].image.size)
+            return task.held_out_loss()
+
+        return self.store.once(self.store.place("fit", place.name), work)
+
+    def first_guess(self, run: Run) -> int:
+        """Walk along RATES with short runs, until both neighbours of the best are worse."""
         best, losses = 4, dict[int, float]()
-        if self.scale.name == "smoke":
-            return RATES[best]
         while untried := [i for i in (best, best - 1, best + 1) if 0 <= i < len(RATES) and i not in losses]:
             losses[untried[0]] = self.probe(run, RATES[untried[0]])
             best = min(losses, key=losses.__getitem__)
+        return best
+
+    def rate(self, run: Run) -> float:
+        """Short runs favour high rates, which cripple prefilling. So whole runs try lower ones."""
+        if self.scale.name == "smoke":
+            return RATES[4]
+        best = self.first_guess(run)
+        while best > 0 and self.fit(run, RATES[best - 1]) < self.fit(run, RATES[best]) - CLEARLY:
+            best -= 1
         return RATES[best]
 
-    def place(self, run: Run, seed: int) -> Path:
+    def place(self, run: Run, seed: int, rate: float | None = None) -> Path:
         """Its `model` is a folder that `mc.load` opens."""
-        return self.store.place("run", self.identity(run), self.steps(run), seed)
+        return self.store.place("run", self.identity(run), self.steps(run), seed, rate or self.rate(run))
 
-    def train(self, run: Run, seed: int) -> dict[str, Any]:
+    def train(self, run: Run, seed: int, rate: float | None = None) -> dict[str, Any]:
         """The run's reports and its numbers of weights. Each report leaves a model `step-N` behind."""
         if run.start:
             self.train(run.start, 0)
-        rate, steps, place = self.rate(run), self.steps(run), self.place(run, seed)
+        rate, steps = rate or self.rate(run), self.steps(run)
+        place = self.place(run, seed, rate)
 
         def work() -> dict[str, Any]:
             task, card, losses = self.task(run, seed, rate), self.recipe(run).card(self.data(run)), []
