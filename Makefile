@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo lab test lint lessons gpu
+.PHONY: demo lab test lint lessons results gpu
 
 demo: $(READY)
 	$(BIN)/minicontrolar demo
@@ -24,7 +24,11 @@ lint: $(READY)
 lessons: $(READY)
 	$(BIN)/python tools/run_lessons.py notebooks/*.ipynb notebooks/solutions/*.ipynb
 
-# The GPU tests, benchmark, training and lessons. Repeat it until it says that all is done.
+# Rewrites docs/results.md from data/results.
+results: $(READY)
+	$(BIN)/python -m minicontrolar.experiments.report
+
+# The GPU tests, benchmark, training, lessons and experiments. Repeat it until it says that all is done.
 gpu: $(READY)
 	$(BIN)/python tools/gpu_run.py
 

@@ -30,6 +30,32 @@ PLAUSIBLE_MISTAKES = {
     "03.1": 8,
     "03.2": lambda x, control, strength: x + strength.T.reshape(-1, 1) * control,
     "03.3": lambda features: features.reshape(len(features), -1, features.shape[1]),
+    "04.1": 21,
+    "04.2": lambda n: torch.ones(2 * n, 2 * n).tril(),
+    "04.3": lambda outputs: outputs[:, : outputs.shape[1] // 2],
+    "05.1": (98, 70),
+    "05.2": lambda control, side: control.reshape(-1, side * side),
+    "05.3": lambda outputs, n: outputs[:, 1:n],
+    "06.1": 2 * 4 * 768,
+    "06.2": lambda a, b: 4.303 * (a - b).std() / 3**0.5,
+    "06.3": lambda outputs, inputs, rank: (torch.ones(rank, inputs), torch.ones(outputs, rank)),
+    "07.1": 0.25,
+    "07.2": lambda found, wanted: (found == wanted).mean(),
+    "07.3": lambda control, project, strength: strength * project(strength * control),
+    "08.1": 109,
+    "08.2": lambda low, high, budget: [
+        (r, c) for r in range(low, high) for c in range(low, high) if r + c <= budget
+    ],
+    "08.3": lambda rows, columns: torch.cartesian_prod(torch.arange(columns), torch.arange(rows)),
+    "09.1": (3, 7),
+    "09.2": lambda tokens, columns: tokens[:, :columns],
+    "09.3": lambda rows, columns: 1 - torch.arange(columns).expand(rows, -1) / columns,
+    "10.1": 0.5**4,
+    "10.2": lambda keep: keep.cumprod(0)[:, None] / keep.cumprod(0),
+    "10.3": lambda x, taps: np.convolve(x, taps)[: len(x)],
+    "11.1": 64,
+    "11.2": lambda rows, columns: torch.arange(rows)[:, None] + torch.arange(columns),
+    "11.3": lambda query, keys, values, filled: (keys @ query / 2).softmax(0)[:filled] @ values[:filled],
 }
 
 

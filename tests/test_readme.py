@@ -1,5 +1,6 @@
 """The README's commands run, and the wheel works away from the checkout."""
 
+import pkgutil
 import re
 import shlex
 import shutil
@@ -13,6 +14,7 @@ from hatchling.builders.wheel import WheelBuilder
 from helpers import ROOT
 from PIL import Image
 
+import minicontrolar as mc
 from minicontrolar.course import example_photo, example_sketch
 
 README = (ROOT / "README.md").read_text("utf-8")
@@ -53,6 +55,21 @@ def test_its_make_targets_set_up_first():
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_papers_page_names_real_code():
+    table = (ROOT / "docs/paper.md").read_text("utf-8").partition("\n## ")[0]
+    names = re.findall(r"`(\w+\.[\w.]+)`", table)
+    assert len(names) > 20 and all(pkgutil.resolve_name(f"minicontrolar.{name}") for name in names)
+
+
+def test_the_interface_pages_examples_run(command):
+    page = (ROOT / "docs/interface.md").read_text("utf-8")
+    exec("\n".join(re.findall("```python\n(.*?)```", page, re.DOTALL)), {"mc": mc, "Image": Image})
+    mc.scene(0).image.save("old.png")
+    Image.linear_gradient("L").save("mask.png")
+    examples = re.findall("^minicontrolar (.*)", page, re.MULTILINE)
+    assert [command(*shlex.split(line))[0] for line in examples] == [0, 0, 0, 0]
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):

@@ -1,7 +1,7 @@
 """Everything that needs a GPU, in pieces of under ten minutes. Run it again until it says that all is done.
 
 Each piece leaves its output in out/gpu/NAME.txt. One that runs out of time is stopped, and the next call
-goes on with it: the benchmark from its last row, and training from its last checkpoint.
+goes on with it: the benchmark from its last row, and training and experiments from their last checkpoint.
 """
 
 import os
@@ -26,7 +26,17 @@ def pieces(out: Path) -> dict[str, list[str]]:
         "scores": ["-m", "minicontrolar", "evaluate", f"--model={model}", "--data=scenes", "--no-realism"],
     }
     execute = ["-m", "nbconvert", "--execute", "--to=notebook", f"--output-dir={out}"]
-    return work | {lesson.stem: [*execute, str(lesson)] for lesson in sorted(ROOT.glob("notebooks/*.ipynb"))}
+    work |= {lesson.stem: [*execute, str(lesson)] for lesson in sorted(ROOT.glob("notebooks/*.ipynb"))}
+    experiment = [
+        "-m",
+        "minicontrolar",
+        "experiment",
+        "--budget=gpu",
+        f"--out={out}",
+        f"--runs={out / 'runs'}",
+    ]
+    names = [path.stem for path in sorted(ROOT.glob("data/results/*.json")) if "photos" not in path.stem]
+    return work | {name: [*experiment, name] for name in names}
 
 
 def run_pieces(work: dict[str, list[str]], out: Path, seconds: float) -> int:
