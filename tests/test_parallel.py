@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -26,11 +27,13 @@ def out(tmp_path_factory):
 
 
 def test_two_processes_update_as_one_does_on_the_joined_batch(out, monkeypatch):
+    # In bf16, one process sums the two gradients with other rounding, and Muon magnifies that.
+    monkeypatch.setattr("minicontrolar.training.mixed_precision", nullcontext)
     task = new_task("generator")
     for step in range(4):
         rngs = [np.random.default_rng([0, step, rank]) for rank in range(2)]
         train_step(task, step, step / 4, 0, lambda _, rngs=rngs: sum(map(task.loss, rngs)) / 2)
-    found, untrained = read_tensors(out / "generator-whole-0")[0], new_task("generator").networks.state_dict()
+    found, untrained = read_tensors(out / "fp32-0")[0], new_task("generator").networks.state_dict()
     wanted = task.networks.state_dict()
     moved, missed = (sum((w[k] - wanted[k]).abs().sum() for k in wanted) for w in (untrained, found))
     assert missed < 0.02 * moved
