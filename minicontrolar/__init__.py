@@ -8,17 +8,30 @@ if TYPE_CHECKING:
     from .datasets.scenes import scene
     from .errors import InputError
     from .images import read_image
-    from .pipeline import load
+    from .loading import load
+    from .released import load_released
+    from .sketch.pad import sketchpad
 
-__all__ = ["InputError", "extract_control", "load", "read_control", "read_image", "scene"]
+__all__ = [
+    "InputError",
+    "extract_control",
+    "load",
+    "load_released",
+    "read_control",
+    "read_image",
+    "scene",
+    "sketchpad",
+]
 
 _HOMES = {
     "InputError": "errors",
     "extract_control": "controls",
-    "load": "pipeline",
+    "load": "loading",
+    "load_released": "released",
     "read_control": "controls",
     "read_image": "images",
     "scene": "datasets.scenes",
+    "sketchpad": "sketch.pad",
 }
 
 

@@ -1,12 +1,24 @@
-"""From the command line's words to sizes, strengths, control maps and paths. None of it loads torch."""
+"""From a caller's words to seeds, sizes, strengths, conditions and paths. None of it loads torch."""
 
 import re
+import secrets
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .errors import InputError, check_number
+from .text_files import read_json
+
+
+def choose_seeds(seed: int | None, count: int) -> range:
+    """Picture i uses seed + i."""
+    from .images import check_picture_count
+
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    check_number("seed", seed, 0, 2**31 - 1, whole=True)
+    check_picture_count(count)
+    return range(int(seed), int(seed) + count)
 
 
 def parse_size(text: str) -> tuple[int, int]:
@@ -45,7 +57,12 @@ def parse_strengths(entries: list[str], kinds: Iterable[str]) -> float | dict[st
 
 
 def gather_controls(
-    photo: Path | None, scene_number: int | None, kinds: str, entries: list[str], size: tuple[int, int] | None
+    photo: Path | None,
+    scene_number: int | None,
+    kinds: str,
+    entries: list[str],
+    size: tuple[int, int] | None,
+    depth_model: str = "",
 ) -> tuple[dict[str, Any], list[Path]]:
     """The maps by kind, and the files that they came from."""
     from .controls import extract_control
@@ -56,7 +73,7 @@ def gather_controls(
         raise InputError("Both --image and --scene are given. Keep one.")
     if photo:
         opened = open_image(photo)
-        maps, inputs = {kind: extract_control(opened, kind) for kind in wanted}, [photo]
+        maps, inputs = {kind: extract_control(opened, kind, model=depth_model) for kind in wanted}, [photo]
     if scene_number is not None:
         from .datasets.scenes import scene
 
@@ -70,3 +87,27 @@ def gather_controls(
         inputs.append(Path(file).expanduser())
         maps[name] = open_image(file)
     return maps, inputs
+
+
+def parse_pairs(text: str, option: str) -> dict[str, str]:
+    pairs = [entry.partition("=") for entry in text.split(",") if entry.strip()]
+    if not all(sign for _, sign, _ in pairs):
+        raise InputError(f"{option} takes pairs such as file=image,label=type, not {text!r}.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def read_entries(path: Path, kind: str, keys: tuple[str, ...]) -> Any:
+    """A JSON list, bare or as {kind: [...]}. An entry is a list, or an object with `keys`."""
+    entries = read_json(path)
+    entries = entries.get(kind, entries) if isinstance(entries, dict) else entries
+    if not isinstance(entries, list):
+        raise InputError(f"{str(path)!r} must hold a list, with [{', '.join(keys)}] for each entry.")
+    return [[x[key] for key in keys] if isinstance(x, dict) and x.keys() >= {*keys} else x for x in entries]
+
+
+def read_layout(path: Path) -> Any:
+    return read_entries(path, "layout", ("name", "box"))
+
+
+def read_graph(path: Path) -> Any:
+    return read_entries(path, "graph", ("subject", "relation", "object"))

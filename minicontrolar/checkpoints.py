@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from .errors import InputError
 from .files import write_atomically
 
-FORMAT_VERSION = 2  # of checkpoints and of model folders. Version 1 only lacks settings that have defaults.
+FORMAT_VERSION = 3  # of checkpoints and of model folders. Earlier ones only lack settings that have defaults.
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:

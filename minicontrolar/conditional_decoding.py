@@ -18,15 +18,19 @@ from .backbones import Cache
 from .orders import Plan
 
 
-def mlp(inputs: int, width: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, width, bias=False), nn.GELU(), nn.Linear(width, width, bias=False))
+def mlp(inputs: int, width: int, gelu: str = "none") -> nn.Module:
+    """With no biases, no control gives no addition. The released models use the "tanh" form of GELU."""
+    first, second = nn.Linear(inputs, width, bias=False), nn.Linear(width, width, bias=False)
+    return nn.Sequential(first, nn.GELU(gelu), second)
 
 
 class ConditionalDecoding(nn.Module):
-    def __init__(self, control_width: int, width: int, depth: int, entries: int = 3) -> None:
+    def __init__(
+        self, control_width: int, width: int, depth: int, entries: int = 3, gelu: str = "none"
+    ) -> None:
         super().__init__()
         self.layers = sorted({depth * i // entries for i in range(entries)})  # evenly spaced (Table 5)
-        self.projections = nn.ModuleList(mlp(control_width, width) for _ in self.layers)
+        self.projections = nn.ModuleList(mlp(control_width, width, gelu) for _ in self.layers)
 
     def sequence_length(self, tokens: int) -> int:
         return tokens

@@ -117,13 +117,20 @@ class Origin:
     pixels: bytes  # the map as it was made, to tell whether someone has edited it since
 
 
-def extract_control(photo: Picture, kind: str = "canny", size: Size | None = None) -> Image.Image:
-    """A photo's control map, at `size` or else at the photo's own."""
+def extract_control(
+    photo: Picture, kind: str = "canny", size: Size | None = None, model: str = ""
+) -> Image.Image:
+    """A photo's control map, at `size` or else at the photo's own. Depth needs a `transformers` `model`."""
     extract = look_up(KINDS, kind, "control kind").extract
-    if extract is None:
-        raise InputError(f"A {kind} map cannot be extracted from a photo. Give a ready-made map instead.")
+    if extract is None and not (kind == "depth" and model):
+        other = ", or name a depth model (--depth-model, or model= in Python)" * (kind == "depth")
+        raise InputError(f"No filter finds a photo's {kind} map. Give a ready-made map{other}.")
     size = None if size is None else check_size(size)
     image = read_image(photo)
+    if extract is None:
+        from .pretrained import nearness  # only this needs torch
+
+        return read_depth(nearness(image, model), size or image.size)
     control = extract(resize(image, size or image.size))
     control.info["origin"] = Origin(image, kind, control.tobytes())  # type: ignore[assignment]
     return control

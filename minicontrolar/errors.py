@@ -1,7 +1,8 @@
 """The one exception for a user's mistakes, and the checks that several modules share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -12,9 +13,16 @@ class InputError(ValueError):
     """Something the user can put right. The message names the cause and the cure."""
 
 
+def choices(names: Sequence[str], wanted: object) -> str:
+    """All of a short list. Of a long one, those that look most like `wanted`."""
+    if len(names) <= 60:
+        return ", ".join(names)
+    return f"{', '.join(get_close_matches(str(wanted)[:100], names, 10, 0))} and {len(names) - 10} more"
+
+
 def look_up(table: Mapping[str, T], name: object, what: str) -> T:
     if not isinstance(name, str) or name not in table:
-        raise InputError(f"Unknown {what} {name!r}. Choose from: {', '.join(table)}.")
+        raise InputError(f"Unknown {what} {name!r}. Choose from: {choices(list(table), name)}.")
     return table[name]
 
 

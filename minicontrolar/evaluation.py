@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 from . import metrics
+from .agreement import in_place
 from .controls import canny, line_art, soft_edges
 from .datasets import Dataset, Example
 from .datasets.scenes import Scene, SceneExample
@@ -62,12 +63,12 @@ def object_scores(images: Images, scenes: Sequence[Scene]) -> dict[str, float]:
     """Whether the judge finds each scene's objects, in boxes that overlap by half, and no other colour."""
     hits: dict[str, list[bool]] = {"objects": [], "shapes": [], "colours": [], "colours_of_two": []}
     for image, scene in zip(images, scenes):
-        found = [(name.split(), box) for name, box in read_scene(image).layout]
-        for name, box in scene.layout:
-            there = [words for words, other in found if metrics.box_iou(box, other) >= 0.5]
-            hits["objects"].append(name.split()[0] in [colour for colour, _ in there])
-            hits["shapes"].append(name.split() in there)
-        hits["colours"].append({words[0] for words, _ in found} == {name.split()[0] for name in scene.names})
+        found = read_scene(image).layout
+        hits["objects"] += in_place(found, scene.layout, words=1)
+        hits["shapes"] += in_place(found, scene.layout, words=2)
+        hits["colours"].append(
+            {name.split()[0] for name, _ in found} == {name.split()[0] for name in scene.names}
+        )
         hits["colours_of_two"] += hits["colours"][-1:] if len(scene.names) == 2 else []
     return {name: 100 * float(np.mean(values)) for name, values in hits.items() if values}
 
@@ -82,9 +83,9 @@ def realism_scores(
     for suffix, images in groups.items():
         features = metrics.dino_features(images, device)
         scores[f"dino_distance{suffix}"] = metrics.frechet_distance(features, reference)
-        scores[f"class_vote{suffix}"] = (
-            100 * (metrics.vote(features, reference, known) == wanted).float().mean().item()
-        )
+        if len(data.classes) > 1:
+            votes = metrics.vote(features, reference, known)
+            scores[f"class_vote{suffix}"] = 100 * (votes == wanted).float().mean().item()
     return scores
 
 
@@ -112,7 +113,9 @@ def evaluate(
     if len(data.held_out) < 2 or len(data.train) < 2:
         raise InputError("Scoring needs 2 held-out pictures, and about one in ten is held out. Add pictures.")
     examples, text = data.examples(data.held_out[:count], size), pipe.generator.config.text
-    labels = [pipe.label(e.caption if text else data.classes[e.label]) for e in examples]
+    labels = [
+        pipe.label(pipe.prompts.sayable(e.caption) if text else data.classes[e.label]) for e in examples
+    ]
     if realism:
         metrics.dinov2(pipe.device)  # first, so that a failed download costs no time
 
@@ -123,8 +126,12 @@ def evaluate(
     rebuilt = [pipe.decode(pipe.encode([image]), size)[0] for image in real]
     groups: dict[str, Images] = {"": made, "_tokenizer": rebuilt, "_real": real}
     scores = {"pictures": len(made), "psnr_tokenizer": averaged(metrics.psnr)(rebuilt, real)}
+    judged = isinstance(examples[0], SceneExample)  # the judge cannot read depth or masks from a photo
     for scored in [name for name in CONSISTENCY if name in ("canny", kind)]:
-        name, maps = CONSISTENCY[scored][0], [example.control(scored) for example in examples]
+        if scored in ("depth", "seg") and not judged:
+            continue
+        name, read_back, _ = CONSISTENCY[scored]
+        maps = [example.control(scored) if judged else read_back(example.image) for example in examples]
         scores |= {name + suffix: consistency(images, maps, scored) for suffix, images in groups.items()}
         scores[f"{name}_wrong_control"] = consistency(made, maps[1:] + maps[:1], scored)
     scenes = [example.scene for example in examples if isinstance(example, SceneExample)]

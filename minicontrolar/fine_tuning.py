@@ -1,13 +1,15 @@
-"""Which weights of a pretrained generator may change while it learns a control (ControlAR's Table 6)."""
+"""Which weights may change while a generator learns a control or new classes (ControlAR's Table 6)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.parametrize import register_parametrization
+from torch.nn.utils.parametrize import is_parametrized, register_parametrization, remove_parametrizations
 
 from .model import Generator
+from .pipeline import Pipeline
 
 CONTROL_PARTS = ("encoder", "fusion")  # new, so they always learn
 
@@ -54,3 +56,32 @@ def merge(tuned: Generator, plain: Generator) -> Generator:
     """Fill `plain` with the weights that `tuned` computes with, so that LoRA needs no file format."""
     plain.load_state_dict({name: attrgetter(name)(tuned) for name in plain.state_dict()})
     return plain
+
+
+def prompt_rows(pipe: Pipeline) -> tuple[str, list[str | None]]:
+    """The table of what its prompts mean, and the name of each row. None is "no prompt"."""
+    if pipe.generator.config.text:
+        return "text.words.weight", [None, *pipe.card.words]
+    return "prompts", [*pipe.card.classes, None]
+
+
+@contextmanager
+def fine_tuned(pipe: Pipeline, start: Pipeline, tuning: str) -> Iterator[None]:
+    """Give a new generator all that fits of `start`, and let it learn as `tuning` says while inside."""
+    model, old = pipe.generator, start.generator.state_dict()
+    (table, names), (old_table, old_names) = prompt_rows(pipe), prompt_rows(start)
+    own = model.state_dict()
+    fitting = {
+        name: x for name, x in old.items() if name != table and name in own and own[name].shape == x.shape
+    }
+    model.load_state_dict(own | fitting)
+    if table == old_table and table in old and old[table].shape[1:] == own[table].shape[1:]:
+        for row, name in zip(own[table], names):  # a new class or word starts as "no prompt"
+            row.copy_(old[table][old_names.index(name if name in old_names else None)])
+    TUNINGS[tuning](model)
+    for name, weight in model.named_parameters():  # what was not inherited has to learn
+        weight.requires_grad |= name in own and name not in fitting
+    yield
+    for layer in list(model.modules()):  # fold LoRA into the weights, so that it needs no file format
+        if is_parametrized(layer):
+            remove_parametrizations(layer, "weight")

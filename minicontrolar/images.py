@@ -57,11 +57,12 @@ def check_picture_count(count: int) -> None:
     check_number("The number of pictures", count, 1, MAX_IMAGES, whole=True)
 
 
-def open_image(source: Picture, at_least: int | None = None) -> Image.Image:
+def open_image(source: Picture | io.BytesIO, at_least: int | None = None) -> Image.Image:
     """Decode a picture and turn it upright, keeping its mode. `at_least` lets a large JPEG decode small."""
-    if not isinstance(source, str | os.PathLike | Image.Image):
+    if not isinstance(source, str | os.PathLike | Image.Image | io.BytesIO):
         raise InputError(f"A picture is a path or a Pillow image, not a {type(source).__name__}.")
-    name = "The picture" if isinstance(source, Image.Image) else repr(os.fspath(source))
+    on_disk = isinstance(source, str | os.PathLike)
+    name = repr(os.fspath(source)) if on_disk else getattr(source, "name", "The picture")  # type: ignore[arg-type]
     too_large = f"{name} is too large: the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down."
 
     def decode(image: Image.Image) -> Image.Image:
@@ -78,7 +79,9 @@ def open_image(source: Picture, at_least: int | None = None) -> Image.Image:
             return decode(source)
         with (
             warnings.catch_warnings(action="ignore"),  # Pillow warns of what we refuse or do not use
-            Image.open(Path(source).expanduser(), formats=READ_FORMATS) as image,
+            Image.open(
+                source if isinstance(source, io.BytesIO) else Path(source).expanduser(), formats=READ_FORMATS
+            ) as image,
         ):
             return decode(image)
     except InputError:

@@ -16,8 +16,9 @@ from PIL import Image
 from torch import Tensor, nn
 
 from .checkpoints import read_tensors
-from .datasets.scenes import CLASSES, SEG_LABELS, Box
+from .datasets.scenes import CLASSES, SEG_LABELS
 from .layers import ResidualBlock
+from .layouts import Box
 from .tensors import to_tensor
 
 WEIGHTS = Path(__file__).parent / "weights" / "judge.safetensors"
@@ -64,6 +65,7 @@ class Reading:
     seg: Image.Image
     depth: Image.Image
     layout: list[tuple[str, Box]]  # as `Scene.layout`: names and boxes, from left to right
+    confidences: list[float]  # for each of those, the mean probability of its shape
 
 
 @cache
@@ -90,15 +92,18 @@ def read_scene(image: Image.Image) -> Reading:
     """What the judge sees in an RGB picture. An object is a connected patch of one colour."""
     shape_logits, colour_logits, near = bundled_judge()(to_tensor([image]))
     shapes, colours = shape_logits[0].numpy(), colour_logits[0].argmax(0).numpy()
-    (width, height), layout = image.size, []
+    (width, height), found, chances = image.size, [], shape_logits[0].softmax(0).numpy()
     for number, colour in enumerate(CLASSES, start=1):
         _, pieces, stats, _ = cv2.connectedComponentsWithStats((colours == number).view(np.uint8))
         for piece, (x, y, w, h, area) in enumerate(stats.tolist()):
             if piece and area >= SMALLEST * min(image.size) ** 2:
-                shape = SEG_LABELS[1 + shapes[1:, pieces == piece].sum(1).argmax()]
-                layout.append(
-                    (f"{colour} {shape}", (x / width, y / height, (x + w) / width, (y + h) / height))
+                shape = 1 + shapes[1:, pieces == piece].sum(1).argmax()
+                box = x / width, y / height, (x + w) / width, (y + h) / height
+                found.append(
+                    (f"{colour} {SEG_LABELS[shape]}", box, float(chances[shape, pieces == piece].mean()))
                 )
     seg, depth = shapes.argmax(0).astype(np.uint8), (255 * near[0]).round().byte().numpy()
-    layout.sort(key=lambda entry: entry[1][0] + entry[1][2])
-    return Reading(Image.fromarray(seg), Image.fromarray(depth), layout)
+    found.sort(key=lambda entry: entry[1][0] + entry[1][2])
+    return Reading(
+        Image.fromarray(seg), Image.fromarray(depth), [x[:2] for x in found], [x[2] for x in found]
+    )

@@ -1,6 +1,6 @@
 """Scores for pictures: does it follow its control, and does it look real?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -32,6 +32,7 @@ def ssim(a: Image.Image, b: Image.Image) -> float:
     if min(a.size) < 11:
         raise InputError("SSIM needs at least 11 pixels a side. Choose a larger size.")
     window = {"gaussian_weights": True, "use_sample_covariance": False}
+    window |= {"channel_axis": 2} if a.mode == "RGB" else {}  # type: ignore[dict-item]
     return 100 * float(structural_similarity(np.asarray(a), np.asarray(b), data_range=255, **window))
 
 
@@ -84,13 +85,54 @@ def dino_features(images: Sequence[Image.Image], device: torch.device) -> Tensor
     return torch.cat(features)
 
 
+def gaussian(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean of the rows, and a matrix x for which x.T @ x is their covariance."""
+    mean = features.double().mean(0)
+    x = (features - mean) / (len(features) - 1) ** 0.5
+    values, vectors = torch.linalg.eigh(x.T @ x)
+    return mean, values.clamp(min=0).sqrt()[:, None] * vectors.T
+
+
+def distance_between(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> float:
+    (a, x), (b, y) = first, second
+    overlap = torch.linalg.svdvals(x @ y.T).sum()  # the trace of the root of the covariances' product
+    return float((a - b).square().sum() + x.square().sum() + y.square().sum() - 2 * overlap)
+
+
 def frechet_distance(a: Tensor, b: Tensor) -> float:
     """Distance between Gaussians fitted to two sets of features. Fewer samples make it larger."""
-    a, b = a.double(), b.double()
-    x, y = ((f - f.mean(0)) / (len(f) - 1) ** 0.5 for f in (a, b))  # x.T @ x is the covariance
-    x, y = (torch.linalg.qr(f, mode="r").R for f in (x, y))  # the same covariances, from fewer rows
-    overlap = torch.linalg.svdvals(x @ y.T).sum()  # the trace of the root of their product
-    return float((a.mean(0) - b.mean(0)).square().sum() + x.square().sum() + y.square().sum() - 2 * overlap)
+    return distance_between(gaussian(a), gaussian(b))
+
+
+def inception_style_score(probabilities: Tensor) -> float:
+    """High if each row is sure of one class and the rows differ. At most the number of classes."""
+    p = probabilities.double().clamp(min=1e-12)
+    return float((p * (p.log() - p.mean(0).log())).sum(1).mean().exp())
+
+
+def covered(points: Tensor, others: Tensor, k: int = 3) -> Tensor:
+    """Which `points` lie within some other's distance to its k-th neighbour (Kynkäänniemi et al., 2019).
+
+    Generated among real is precision; real among generated is recall.
+    """
+    reach = torch.cdist(others, others).kthvalue(min(k + 1, len(others)), dim=1).values
+    return (torch.cdist(points, others) <= reach).any(1)
+
+
+def average_precision(hits: Sequence[bool], wanted: int) -> float:
+    """The area under precision against recall, for detections in falling order of confidence."""
+    precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+    return float((np.maximum.accumulate(precision[::-1])[::-1] * hits).sum() / wanted)
+
+
+def bootstrap(score: Callable[[np.ndarray], float], count: int, resamples: int = 100) -> tuple[float, float]:
+    """A 95% interval as in Frido's paper: score 100 resamples of `count` pictures, given by number.
+
+    Repeated pictures inflate a distance, so the resamples' spread is laid around the true score.
+    """
+    scores = [score(picks) for picks in np.random.default_rng(0).integers(count, size=(resamples, count))]
+    low, high = np.nanpercentile(scores, [2.5, 97.5]) - np.nanmean(scores) + score(np.arange(count))
+    return float(low), float(high)
 
 
 def vote(features: Tensor, reference: Tensor, labels: Tensor) -> Tensor:

@@ -148,6 +148,10 @@ class Generator(nn.Module):
             tokens[used] = self.encoder(control[used]).float()
         return (shares.to(tokens.device)[..., None, None] * tokens).sum(1)
 
+    def capacity(self, given: Conditioning) -> int:
+        """How many slots the cache must hold."""
+        return self.fusion.sequence_length(len(given.plan.cells))
+
     def new_cache(self, plan: Plan) -> Cache:
         return self.backbone.new_cache(self.fusion.sequence_length(len(plan.cells)))
 
@@ -176,7 +180,10 @@ class Generator(nn.Module):
         return x + given.prompt[:, 1:] if self.config.prompt_everywhere else x
 
     def logits(self, features: Tensor, given: Conditioning) -> Tensor:
-        return F.linear(self.head(features), given.codes[:-1], self.code_bias)
+        return F.linear(self.head(features), *self.output_layer(given))
+
+    def output_layer(self, given: Conditioning) -> tuple[Tensor, Tensor]:
+        return given.codes[:-1], self.code_bias
 
     def forward(
         self, tokens: Tensor, given: Conditioning, slots: slice = ALL_SLOTS, cache: Cache | None = None

@@ -19,6 +19,11 @@ def active() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
+def is_first() -> bool:
+    """Also before and after the processes are joined."""
+    return os.environ.get("RANK", "0") == "0"
+
+
 def rank() -> int:
     """Process 0 is the only one that writes files."""
     return dist.get_rank() if active() else 0

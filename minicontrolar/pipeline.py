@@ -1,9 +1,8 @@
 """Prompts and pictures in, pictures out: what `minicontrolar.load` returns."""
 
 import os
-import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +11,47 @@ from PIL import Image
 from torch import Tensor
 from tqdm import trange
 
+from .arguments import choose_seeds
+from .card import Card, new_generator
 from .controls import ramp, read_control
-from .devices import pick_device, pick_dtype
 from .errors import InputError, check_number
-from .images import Picture, Size, check_output_size, check_picture_count, open_image, read_image, resize
+from .images import Picture, Size, check_output_size, open_image, read_image, resize
 from .masks import outside, read_mask
-from .model import Generator
-from .model_files import Card, load_model, save_model
+from .model import Generator, GeneratorConfig
+from .model_folders import write_model
 from .prompts import Label, Prompts
 from .sampling import Sampling, sample
 from .tensors import control_bytes, control_channels, to_images, to_tensor
-from .vq import Tokenizer
+from .vq import Tokenizer, TokenizerConfig
 
-TOKENS_AT_ONCE = 8192  # many pictures are made in chunks, so memory stays bounded; CUDA takes four times this
 Maps = Mapping[str, Image.Image]
 
 
 class Pipeline:
+    tokens_at_once = (
+        8192  # many pictures are made in chunks, so memory stays bounded; CUDA takes 4 times this
+    )
+    check_size = staticmethod(check_output_size)
+
     def __init__(
         self, tokenizer: Tokenizer, generator: Generator, card: Card, dtype: torch.dtype = torch.float32
     ) -> None:
         self.tokenizer, self.generator, self.card, self.dtype = tokenizer, generator, card, dtype
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Pipeline":
+        """With untrained networks."""
+        saved = config["card"]
+        saved |= {
+            key: Sampling(**saved[key]) for key in ("defaults", "defaults_without_control") if saved.get(key)
+        }
+        card = Card(**saved | {"sides": tuple(saved["sides"])})
+        tokenizer = Tokenizer(TokenizerConfig(**config["tokenizer"]))
+        return cls(tokenizer, new_generator(GeneratorConfig(**config["generator"]), tokenizer, card), card)
+
+    @property
+    def networks(self) -> dict[str, Any]:
+        return {"tokenizer": self.tokenizer, "generator": self.generator}
 
     @property
     def device(self) -> torch.device:
@@ -64,10 +83,8 @@ class Pipeline:
         Settings left out take the model's defaults. Picture i uses `seed + i`, kept in its `info["seed"]`.
         Given a picture to `redraw`, only the bright part of `mask` changes.
         """
-        seed = secrets.randbelow(10**6) if seed is None else seed
-        check_number("seed", seed, 0, 2**31 - 1, whole=True)
-        check_picture_count(num_images)
-        size = None if size is None else check_output_size(size)
+        seeds, known = choose_seeds(seed, num_images), None
+        size = None if size is None else self.check_size(size)
         if (redraw is None) != (mask is None):
             raise InputError("Give redraw and mask together: the picture, and which part of it may change.")
         label, original = self.label(prompt), None if redraw is None else read_image(redraw)
@@ -84,7 +101,6 @@ class Pipeline:
         settings = replace(
             self.card.sampling(bool(maps)), **{k: v for k, v in chosen.items() if v is not None}
         )
-        seeds, known = range(int(seed), int(seed) + num_images), None
         if original and mask is not None:
             original, changing = resize(original, size), read_mask(mask, size)
             known = outside(self.encode([original]), changing, self.generator.stride)
@@ -96,15 +112,20 @@ class Pipeline:
     def read_controls(self, control: Mapping[str, Picture] | None, size: Size | None) -> tuple[Maps, Size]:
         """The maps as the model will see them, and the size of the result, which the first map may decide."""
         if control is not None and not isinstance(control, Mapping):
-            raise InputError(f"Name the control's kind: control={{{self.card.control_kinds[0]!r}: picture}}.")
+            raise InputError(
+                f"Name the control's kind: control={{{[*self.card.control_kinds, 'canny'][0]!r}: picture}}."
+            )
         maps = {}
         for kind, source in (control or {}).items():
             self.check_kind(kind)
             image = open_image(source)
             size = size or self.size_for(image.size)
-            maps[kind] = read_control(image, kind, size)
+            maps[kind] = self.read_map(image, kind, size)
         size = size or self.size_for((64, 64))
         return maps or ({"ramp": ramp(size)} if "ramp" in self.card.control_kinds else {}), size
+
+    def read_map(self, image: Image.Image, kind: str, size: Size) -> Image.Image:
+        return read_control(image, kind, size)
 
     def strengths(self, maps: Maps, strength: float | Mapping[str, float] | None) -> dict[str, float]:
         """One number for each map."""
@@ -133,7 +154,7 @@ class Pipeline:
         Several kinds of map are blended in proportion to their `weights`.
         """
         rows, columns = (-(-side // self.generator.stride) for side in reversed(size))
-        at_once = TOKENS_AT_ONCE * (4 if self.device.type == "cuda" else 1)
+        at_once = self.tokens_at_once * (4 if self.device.type == "cuda" else 1)
         chunk, images, kinds = max(1, at_once // (rows * columns)), [], sorted(maps[0])
         shares = torch.tensor([weights[kind] if weights else 1.0 for kind in kinds], dtype=torch.float64)
         for start in trange(0, len(labels), chunk, desc="drawing", delay=2, leave=False, disable=None):
@@ -176,11 +197,14 @@ class Pipeline:
                 f"This model takes no {kind!r} control. Use: {', '.join(self.card.control_kinds)}."
             )
 
-    def label(self, prompt: str | None) -> Label:
-        card = self.card
-        return Prompts(self.generator.config.text, card.classes, card.words, card.longest_prompt).label(
-            prompt
+    @property
+    def prompts(self) -> Prompts:
+        return Prompts(
+            self.generator.config.text, self.card.classes, self.card.words, self.card.longest_prompt
         )
+
+    def label(self, prompt: str | None) -> Label:
+        return self.prompts.label(prompt)
 
     def size_for(self, shape: Size) -> Size:
         """`shape` scaled into the trained range. If both sides cannot fit, the shorter one does."""
@@ -189,15 +213,5 @@ class Pipeline:
         return check_output_size((round(shape[0] * scale), round(shape[1] * scale)))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        save_model(Path(folder).expanduser(), self.tokenizer, self.generator, self.card)
-
-
-def load(
-    name: str | os.PathLike[str] = "flowers",
-    device: str | torch.device | None = None,
-    dtype: str | torch.dtype | None = None,
-) -> Pipeline:
-    """Open a bundled model or a run folder. Without `device`, take CUDA, then Apple's GPU, then the CPU."""
-    device, dtype = pick_device(device), pick_dtype(dtype)
-    tokenizer, generator, card = load_model(name)
-    return Pipeline(tokenizer.to(device), generator.to(device), card, dtype)
+        config = {name: asdict(network.config) for name, network in self.networks.items()}
+        write_model(Path(folder).expanduser(), self.networks, config | {"card": asdict(self.card)})

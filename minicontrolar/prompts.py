@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .errors import InputError, look_up
+from .errors import InputError, choices, look_up
 
 Label = int | list[int]
 FILLERS = ("a", "an", "and", "the")  # skipped, so that "red cube" and "a red cube" are one prompt
@@ -20,6 +20,14 @@ def split_words(text: str) -> list[str]:
 def stem(name: str) -> str:
     words = " ".join(unicodedata.normalize("NFC", name).casefold().split())
     return words[:-3] + "y" if words.endswith("ies") else words.removesuffix("s")
+
+
+def match_name(given: object, names: Sequence[str], what: str) -> str:
+    """The one of `names` that `given` means. Case, spacing and plural endings do not matter."""
+    if isinstance(given, str) and given not in names:
+        close = [name for name in names if stem(name) == stem(given)]
+        given = close[0] if len(close) == 1 else given
+    return look_up({name: name for name in names}, given, what)
 
 
 @dataclass(frozen=True)
@@ -40,19 +48,23 @@ class Prompts:
         return self.word_numbers(prompt) if self.text == "words" else self.t5_numbers(prompt)
 
     def class_number(self, prompt: str) -> int:
-        """Case, spacing and plural endings do not matter. The number after the last class is "no prompt"."""
+        """The number after the last class is "no prompt"."""
         if not prompt:
             return len(self.classes)
-        close = [name for name in self.classes if stem(name) == stem(prompt)]
-        numbers = {name: i for i, name in enumerate(self.classes)}
-        return look_up(numbers, close[0] if len(close) == 1 else prompt, "class")
+        return self.classes.index(match_name(prompt, self.classes, "class"))
+
+    def sayable(self, caption: str) -> str:
+        """A data set's caption, cut down to what the model can read. A user's prompt is refused instead."""
+        if self.text != "words":
+            return " ".join(caption.split()[: T5_TOKENS // 3])
+        return " ".join([word for word in split_words(caption) if word in self.words][: self.longest])
 
     def word_numbers(self, prompt: str) -> list[int]:
         words = split_words(prompt)
         if unknown := [word for word in dict.fromkeys(words) if word not in self.words]:
             raise InputError(
                 f"This model does not know {', '.join(map(repr, unknown[:10]))}. "
-                f"Its words are: {', '.join([*self.words, *FILLERS])}."
+                f"Its words are: {choices([*self.words, *FILLERS], unknown[0])}."
             )
         limit = f"{self.longest} words, not counting {', '.join(map(repr, FILLERS))}"
         return padded([self.words.index(word) + 1 for word in words], self.longest, limit)

@@ -1,57 +1,36 @@
-"""Recipes: the settings and the stages that take a data set to a finished model."""
+"""Recipes: the settings that take a data set to a finished model."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 
-from . import parallel
-from .datasets import Dataset
+from .card import Card, new_generator
+from .datasets import Dataset, Photos
 from .datasets.base import random_size
-from .errors import InputError, check_number, look_up
+from .frido.recipes import FRIDO
 from .model import GeneratorConfig
-from .model_files import Card, new_generator, refuse_finished
 from .pipeline import Pipeline
 from .sampling import Sampling
+from .stages import Stages, run_recipe
 from .tasks.generator import GeneratorTask, GeneratorTraining
-from .tasks.tokenizer import TokenizerTask, TokenizerTraining
-from .training import Budget, Task, train
+from .tasks.tokenizer import TokenizerTraining
+from .training import Budget
 from .vq import Tokenizer, TokenizerConfig
 
-TOKENIZER_SHARE, GENERATOR_SHARE, DECODER_SHARE = 3, 7, 2  # how a budget in minutes is divided
+__all__ = ["RECIPES", "Recipe", "run_recipe"]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(Stages):
+    """For ControlAR."""
+
     tokenizer: TokenizerConfig = TokenizerConfig()
-    tokenizer_training: TokenizerTraining = TokenizerTraining(sides=(48, 96))
-    tokenizer_budget: Budget = Budget(minutes=3)
     generator: GeneratorConfig = GeneratorConfig(width=128, depth=4)
     generator_training: GeneratorTraining = GeneratorTraining(sides=(48, 96), batch_tokens=3072)
-    generator_budget: Budget = Budget(minutes=7)
-    decoder_training: TokenizerTraining | None = None  # a last stage, which sharpens the tokenizer's decoder
-    decoder_budget: Budget = Budget(minutes=2)
     defaults: Sampling = Sampling(min_p=0.05)
     defaults_without_control: Sampling | None = Sampling()
-
-    def lasting(self, minutes: float | None, steps: int | None, new_tokenizer: bool = True) -> "Recipe":
-        """The same recipe with `minutes` for the whole run, or `steps` for each stage."""
-        if minutes is None and steps is None:
-            return self
-        Budget(steps, minutes)  # so that an error quotes the user's own numbers
-        total = (
-            TOKENIZER_SHARE * new_tokenizer + GENERATOR_SHARE + DECODER_SHARE * bool(self.decoder_training)
-        )
-        first, second, third = (
-            Budget(steps, minutes and minutes * share / total)
-            for share in (TOKENIZER_SHARE, GENERATOR_SHARE, DECODER_SHARE)
-        )
-        return replace(self, tokenizer_budget=first, generator_budget=second, decoder_budget=third)
 
     def card(self, data: Dataset, command: str = "") -> Card:
         how = self.generator_training
@@ -61,32 +40,42 @@ class Recipe:
             card, defaults_without_control=self.defaults_without_control, words=words, longest_prompt=longest
         )
 
-    def changed(self, settings: Sequence[str]) -> "Recipe":
-        """The same recipe with other settings for its generator, each written as NAME=VALUE."""
-        parts: dict[str, Any] = {
-            "generator": asdict(self.generator),
-            "training": asdict(self.generator_training),
-        }
-        homes = {name: part for part in parts.values() for name in part}
-        for name, _, text in (setting.partition("=") for setting in settings):
-            old = look_up(homes, name, "setting")[name]
-            try:
-                homes[name][name] = parse_like(old, text)
-            except (ValueError, KeyError):
-                example = f"{old[0]},{old[1]}" if isinstance(old, tuple) else old
-                raise InputError(f"{name} takes a value like {example}, not {text!r}.") from None
-        return replace(
-            self,
-            generator=GeneratorConfig(**parts["generator"]),
-            generator_training=GeneratorTraining(**parts["training"]),
+    def new_tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.tokenizer)
+
+    def new_pipeline(self, tokenizer: Tokenizer, card: Card, pretrained: bool = False) -> Pipeline:
+        return Pipeline(tokenizer, new_generator(self.generator, tokenizer, card, pretrained), card)
+
+    def new_task(self, pipe: Pipeline, data: Dataset, device: torch.device | None = None) -> GeneratorTask:
+        return GeneratorTask(
+            pipe.generator, pipe.tokenizer, data, self.generator_training, device, pipe.card.sampling
         )
 
+    def suited_to(self, data: Dataset) -> "Recipe":
+        if not isinstance(data, Photos):
+            return self
+        wishes = {
+            "text=words": data.captioned and not self.generator.text,
+            "outlines=0": data.paired,  # those would come from the photo, and not from its given map
+            "kind=seg": data.masked,
+            "kind=depth": bool(data.reading.depth_model),
+        }
+        return self.changed([setting for setting, wanted in wishes.items() if wanted])
 
-def parse_like(old: Any, text: str) -> Any:
-    if isinstance(old, tuple):
-        low, high = map(int, text.split(","))
-        return low, high
-    return {"true": True, "false": False}[text.lower()] if isinstance(old, bool) else type(old)(text)
+    def rehearse(self, data: Dataset) -> None:
+        how, stride = self.generator_training, self.tokenizer.stride
+        size = random_size(np.random.default_rng(0), how.sides, stride, how.max_tokens * stride**2)
+        for kind in how.kinds:
+            data.example(data.train[0], size).control(kind)
+        super().rehearse(data)
+
+    def like(self, start: Pipeline) -> "Recipe":
+        """For fine-tuning `start`: its architecture, its controls and its way of sampling."""
+        how = replace(
+            self.generator_training, kind=",".join(start.card.control_kinds), sides=start.card.sides
+        )
+        parts = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}
+        return replace(self, **parts, generator_training=replace(how, lr=how.lr / 2))  # type: ignore[arg-type]
 
 
 SCENES = Recipe(
@@ -120,7 +109,7 @@ RAMP = replace(
     generator_budget=Budget(steps=5000),
     defaults=Sampling(),
 )
-RECIPES = {
+RECIPES: dict[str, Any] = {
     "default": Recipe(),
     "flowers": Recipe(
         tokenizer=TokenizerConfig(codes=4096, encoder_width=80, encoder_blocks=3),
@@ -136,6 +125,21 @@ RECIPES = {
         defaults=Sampling(guidance=4.0, prompt_guidance=6.0, min_p=0.15),
         defaults_without_control=Sampling(guidance=8.0, temperature=1.7, min_p=0.01),
     ),
+    "clothes": Recipe(
+        tokenizer=TokenizerConfig(codes=2048, decoder_width=80),
+        tokenizer_training=TokenizerTraining(sides=(48, 96), batch=8, lr=4e-3),
+        tokenizer_budget=Budget(steps=5000),
+        generator=GeneratorConfig(width=160, depth=5, heads=4),
+        generator_training=GeneratorTraining(
+            sides=(48, 96), batch_tokens=3072, drop_control=0.1, outlines=0.5
+        ),
+        generator_budget=Budget(steps=6000),
+        decoder_training=TokenizerTraining(
+            (48, 96), 6, 1e-3, perceptual=1.0, adversarial=0.1, decoder_only=True
+        ),
+        decoder_budget=Budget(steps=1500),
+        defaults=Sampling(guidance=1.75, min_p=0.03),
+    ),
     "scenes-tiny": Recipe(
         tokenizer=TokenizerConfig(codes=512, encoder_kernel=1, decoder_width=48, decoder_blocks=3),
         tokenizer_training=TokenizerTraining(sides=(48, 48), batch=8, lr=3e-3),
@@ -149,71 +153,8 @@ RECIPES = {
         defaults_without_control=None,
     ),
     "scenes": SCENES,
+    "frido": FRIDO,
     "scenes-ramp": RAMP,
     "scenes-rows": RAMP.changed(["fixed_grid=0"]),
 }
 RECIPES["scenes-mamba"] = RECIPES["scenes-tiny"].changed(["backbone=mamba", "depth=6", "heads=4"])
-
-
-def check_folder(out: Path) -> None:
-    """A run goes into a new or empty folder, or into its own unfinished one."""
-    refuse_finished(out)
-    if out.is_file() or (any(out.glob("[!.]*")) and not (out / "training").is_dir()):
-        raise InputError(f"{str(out)!r} exists and is not a training run. Use a new or empty folder.")
-
-
-def rehearse(recipe: Recipe, data: Dataset, card: Card) -> None:
-    """Meet any mistake in the generator's settings now, and not after the tokenizer has trained."""
-    how, stride = recipe.generator_training, recipe.tokenizer.stride
-    size = random_size(np.random.default_rng(0), how.sides, stride, how.max_tokens * stride**2)
-    for kind in how.kinds:
-        data.example(data.train[0], size).control(kind)
-    new_generator(recipe.generator, Tokenizer(recipe.tokenizer), card)
-
-
-def run_recipe(
-    recipe: Recipe,
-    data: Dataset,
-    out: str | Path,
-    tokenizer: Tokenizer | None = None,
-    seed: int = 0,
-    device: str | torch.device | None = None,
-    command: str = "",
-) -> Pipeline:
-    """Train a model into `out`, or resume the run there. A given `tokenizer` skips the first stage."""
-    out, how = Path(out).expanduser(), recipe.generator_training
-    check_folder(out)
-    check_number("seed", seed, 0, 2**31 - 1, whole=True)
-    card = recipe.card(data, command)
-    rehearse(recipe, data, card)
-    record: dict[str, Any] = {"seed": seed, "pictures": len(data.train), "held_out": len(data.held_out)}
-
-    def run_stage(task: Task, budget: Budget) -> None:
-        *_, last = train(task, budget, out / "training" / task.name, seed)
-        record[task.name] = task.settings | asdict(last)
-
-    try:
-        lock = FileLock(out / "training" / "run.lock", blocking=False)
-        with parallel.joined(device) as device, lock if parallel.rank() == 0 else nullcontext():
-            torch.manual_seed(seed)
-            if tokenizer is None:
-                tokenizer = Tokenizer(recipe.tokenizer)
-                run_stage(
-                    TokenizerTask(tokenizer, data, recipe.tokenizer_training, device), recipe.tokenizer_budget
-                )
-            torch.manual_seed(seed)
-            generator = new_generator(recipe.generator, tokenizer, card, pretrained=True)
-            run_stage(
-                GeneratorTask(generator, tokenizer, data, how, device, card.sampling), recipe.generator_budget
-            )
-            if recipe.decoder_training:
-                torch.manual_seed(seed)
-                run_stage(
-                    TokenizerTask(tokenizer, data, recipe.decoder_training, device), recipe.decoder_budget
-                )
-            pipeline = Pipeline(tokenizer, generator, replace(card, training=record))
-            if parallel.rank() == 0:
-                pipeline.save(out)
-    except Timeout:
-        raise InputError(f"Another process is training in {str(out)!r}. Wait for it, or stop it.") from None
-    return pipeline

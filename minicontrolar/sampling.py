@@ -116,7 +116,7 @@ def sample(
             torch.cat(row_labels), control, grid, strength, shares, kept_code_table(model)
         )
         tokens = labels.new_zeros(len(amounts), b, grid[0] * grid[1])
-        head = given.codes[:-1], model.code_bias
+        head = model.output_layer(given)
         passes = fast_passes(model, given, tokens.flatten(0, 1), dtype)
         for features, slots in zip(passes, given.plan.passes(), strict=True):
             # The head is linear, so guiding its inputs is guiding the logits, for a fraction of the work.

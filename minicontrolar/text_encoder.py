@@ -7,7 +7,7 @@ average them: there too, the picture sees its text as a summary.
 import torch
 from torch import Tensor, nn
 
-from .pretrained import t5_encoder
+from .pretrained import t5_encoder, t5_width
 from .prompts import T5_TOKENS
 
 
@@ -20,8 +20,7 @@ class TextEncoder(nn.Module):
         if name == "words":
             self.words: nn.Module = nn.Embedding(vocabulary + 1, width)
         else:
-            t5_width = t5_encoder(name, torch.device("cpu")).config.d_model
-            self.words = nn.Sequential(nn.LayerNorm(t5_width), nn.Linear(t5_width, width))
+            self.words = nn.Sequential(nn.LayerNorm(t5_width(name)), nn.Linear(t5_width(name), width))
         self.places = nn.Parameter(0.5 + torch.randn(T5_TOKENS, width))
         self.mlp = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, 2 * width))
 

@@ -4,6 +4,7 @@ Axes: b pictures, (h, w) the token grid, c channels. One token stands for `strid
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -67,13 +68,25 @@ class Quantizer(nn.Module):
             self.usage[dead] = 1.0
 
 
+def make_decoder(inputs: int, width: int, blocks: int, stride: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, width, 3, padding=1),
+        *[ResidualBlock(width) for _ in range(blocks)],
+        nn.Conv2d(width, 32 * 4, 1),
+        nn.PixelShuffle(2),  # one convolution on a finer grid hides the seams between cells
+        nn.SiLU(),
+        nn.Conv2d(32, 3 * (stride // 2) ** 2, 3, padding=1),
+        nn.PixelShuffle(stride // 2),
+    )
+
+
 class Tokenizer(nn.Module):
     """Only convolutions, so any size works. They run on the small token grid, where they are cheap."""
 
     def __init__(self, config: TokenizerConfig) -> None:
         super().__init__()
         self.config = config
-        stride, narrow, wide = config.stride, config.encoder_width, config.decoder_width
+        stride, narrow = config.stride, config.encoder_width
         self.encoder = nn.Sequential(
             nn.PixelUnshuffle(stride),  # each patch of pixels becomes the channels of one cell
             nn.Conv2d(3 * stride**2, narrow, config.encoder_kernel, padding="same"),
@@ -81,15 +94,7 @@ class Tokenizer(nn.Module):
             nn.Conv2d(narrow, config.code_dim, 1),
         )
         self.quantizer = Quantizer(config.codes, config.code_dim)
-        self.decoder = nn.Sequential(
-            nn.Conv2d(config.code_dim, wide, 3, padding=1),
-            *[ResidualBlock(wide) for _ in range(config.decoder_blocks)],
-            nn.Conv2d(wide, 32 * 4, 1),
-            nn.PixelShuffle(2),  # one convolution on a finer grid hides the seams between cells
-            nn.SiLU(),
-            nn.Conv2d(32, 3 * (stride // 2) ** 2, 3, padding=1),
-            nn.PixelShuffle(stride // 2),
-        )
+        self.decoder = make_decoder(config.code_dim, config.decoder_width, config.decoder_blocks, stride)
 
     def vectors(self, pixels: Tensor) -> Tensor:
         """(b, 3, height, width) in [-1, 1] -> (b, h, w, code_dim), before quantising."""
@@ -103,6 +108,9 @@ class Tokenizer(nn.Module):
         """Pixels -> tokens (b, h, w)."""
         return self.quantizer.nearest(self.vectors(pixels))
 
+    def codes(self, pixels: Tensor) -> Tensor:
+        return self.quantizer.codebook[self.encode(pixels)]
+
     def decode(self, tokens: Tensor) -> Tensor:
         """Tokens (b, h, w) -> pixels (b, 3, h * stride, w * stride), roughly in [-1, 1]."""
         return self.paint(self.quantizer.codebook[tokens])
@@ -113,9 +121,13 @@ class Tokenizer(nn.Module):
         return self.paint(codes)[..., : pixels.shape[-2], : pixels.shape[-1]], loss
 
     def fingerprint(self) -> str:
-        """Names what the tokens mean. A generator works only with the tokenizer that it learned from."""
-        saved = self.quantizer.vectors.detach().half().cpu()  # models are stored in fp16
-        return hashlib.sha256(saved.numpy().tobytes()).hexdigest()[:16]
+        return fingerprint([self.quantizer])
+
+
+def fingerprint(books: Sequence[Quantizer]) -> str:
+    """Names what the tokens mean. A generator works only with the tokenizer that it learned from."""
+    saved = torch.cat([book.vectors.detach().half().cpu() for book in books])  # models are stored in fp16
+    return hashlib.sha256(saved.numpy().tobytes()).hexdigest()[:16]
 
 
 def pad_to_grid(pixels: Tensor, stride: int, mode: str = "constant") -> Tensor:

@@ -68,10 +68,9 @@ def hidden_width(width: int) -> int:
 class Block(nn.Module):
     """Generation runs a quicker copy of this, in speed/lean.py. If you change one, change the other."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, hidden: int = 0) -> None:
         super().__init__()
-        self.heads = heads
-        hidden = hidden_width(width)
+        self.heads, hidden = heads, hidden or hidden_width(width)
         self.attention_norm = nn.RMSNorm(width, eps=1e-5)
         self.qkv = nn.Linear(width, 3 * width, bias=False)
         self.out = nn.Linear(width, width, bias=False)
@@ -92,10 +91,10 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
-    def __init__(self, width: int, depth: int, heads: int) -> None:
+    def __init__(self, width: int, depth: int, heads: int, hidden: int = 0) -> None:
         super().__init__()
         self.head_width = width // heads
-        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(depth))
+        self.blocks = nn.ModuleList(Block(width, heads, hidden) for _ in range(depth))
         self.norm = nn.RMSNorm(width, eps=1e-5)
 
     def new_cache(self, capacity: int) -> list[KVCache]:

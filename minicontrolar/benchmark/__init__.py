@@ -10,7 +10,7 @@ import torch
 from ..devices import pick_device
 from ..errors import InputError, check_number, look_up
 from ..files import write_atomically
-from . import decoding, learning, startup
+from . import decoding, diffusion, full_size, learning, startup
 from .measure import Rows, describe
 
 Job = Callable[[torch.device, int], Rows]  # takes the device and the number of repeats
@@ -19,9 +19,11 @@ PARTS: dict[str, list[Job]] = {
     "decoding": [partial(decoding.beside_peer, "bundled", side, b) for side in (16, 32) for b in (1, 16)],
     "large": [partial(decoding.beside_peer, "LlamaGen-B", 16, b) for b in (1, 8)],
     "flowers": [partial(decoding.whole_call, b) for b in (1, 16)],
+    "frido": [partial(diffusion.beside_authors, b) for b in (1, 4, 16)],
     "scale": [
         partial(decoding.at_scale, *work) for work in ((64, 1), (204, 1), (512, 1), (64, 16), (64, 160))
     ],
+    "released": [full_size.released_size],
     "startup": [startup.cold_times],
     "training": [learning.time_to_loss],
 }

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from ..backbones.transformer import hidden_width
 from ..controls import extract_control
 from ..course.demo import example_photo
+from ..loading import load
 from ..model import Generator, GeneratorConfig
 from ..orders import ORDERS
-from ..pipeline import load
 from ..pretrained import import_transformers
 from ..sampling import Sampling, sample
 from .measure import Rows, Work, bandwidth, dtype_for, flops, peak_memory, seconds

@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 
 from ..datasets import Scenes
+from ..loading import load
 from ..model import Generator
-from ..pipeline import load
 from ..recipes import RECIPES
 from ..tasks.generator import GeneratorTask
 from ..training import train_step

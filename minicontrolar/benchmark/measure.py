@@ -54,8 +54,8 @@ def bandwidth(size: int, device: torch.device) -> float:
     return size / min(seconds(x.sum, device) for _ in range(10))
 
 
-def watch_memory(prepare: Callable[[], Work], device: torch.device) -> int:
-    work, process, finished = prepare(), psutil.Process(), threading.Event()
+def added_memory(work: Work, device: torch.device) -> int:
+    process, finished = psutil.Process(), threading.Event()
     used = torch.cuda.max_memory_allocated if device.type == "cuda" else lambda: process.memory_info().rss
     readings = [used()]
 
@@ -67,6 +67,10 @@ def watch_memory(prepare: Callable[[], Work], device: torch.device) -> int:
     work()
     finished.set()
     return max(*readings, used()) - readings[0]
+
+
+def watch_memory(prepare: Callable[[], Work], device: torch.device) -> int:
+    return added_memory(prepare(), device)
 
 
 def peak_memory(prepare: Callable[[], Work], device: torch.device) -> str:

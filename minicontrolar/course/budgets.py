@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from ..card import new_generator
 from ..datasets import Scenes
 from ..errors import look_up
 from ..fine_tuning import TUNINGS
+from ..frido.recipes import FridoRecipe
+from ..frido.task import DenoiserTask
+from ..loading import load
 from ..model import Generator, GeneratorConfig
-from ..model_files import new_generator
-from ..pipeline import Pipeline, load
+from ..pipeline import Pipeline
 from ..recipes import RECIPES
 from ..tasks.generator import GeneratorTask, GeneratorTraining
-from ..tasks.tokenizer import TokenizerTraining
+from ..tasks.tokenizer import TokenizerTask, TokenizerTraining
 from ..training import Budget
 from ..vq import TokenizerConfig
 
@@ -78,6 +81,24 @@ class LessonBudget:
         model = copy.deepcopy(start) or new_generator(recipe.generator, tokenizer, card, self.online)
         look_up(TUNINGS, tuning, "tuning")(model)
         return GeneratorTask(model, tokenizer, data, recipe.generator_training)
+
+    def new_pyramid_task(self, *settings: str, seed: int = 0) -> TokenizerTask:
+        """Lesson 12's run with other `settings`, such as "tokenizer.scales=3"."""
+        recipe = FridoRecipe().changed(["tokenizer.codes=256", "tokenizer.decoder_width=48", *settings])
+        torch.manual_seed(seed)
+        return TokenizerTask(recipe.new_tokenizer(), Scenes(self.scenes), self.tokenizer_training())
+
+    def new_frido_task(self, *settings: str, seed: int = 0) -> DenoiserTask:
+        """Lesson 13's run, with the bundled tokenizer and other `settings`, such as "sharing=shared"."""
+        usual = ["kind=layout", f"width={32 * (self.generator.width // 64)}", f"side={self.side}", "oblong=0"]
+        usual += [f"batch={2 * self.batch}", "finer=0.25", "lr=0.005", f"pool={self.scenes}"]
+        recipe, data, tokenizer = (
+            FridoRecipe().changed([*usual, *settings]),
+            Scenes(self.scenes),
+            load("frido").tokenizer,
+        )
+        torch.manual_seed(seed)
+        return recipe.new_task(recipe.new_pipeline(tokenizer, recipe.card(data)), data)
 
 
 def as_pipeline(task: GeneratorTask) -> Pipeline:

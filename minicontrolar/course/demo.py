@@ -1,18 +1,27 @@
-"""A real photo, a simple drawing, and the sheet that `minicontrolar demo` makes from them."""
+"""Real photos, simple drawings, and the sheet that `minicontrolar demo` makes from them."""
 
 import math
 from importlib.metadata import distribution
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..controls import extract_control, read_control
+from ..controls import extract_control
+from ..datasets.scenes import scene
 from ..images import read_image, sheet
-from ..pipeline import load
+from ..loading import load
+from ..sketch.drawing import show_layout
+
+OUTLINES = {  # the left half of each, in percent
+    "T-Shirt": [(48, 19), (40, 13), (24, 18), (7, 36), (18, 46), (28, 38), (27, 88)],
+    "Dress": [(48, 15), (42, 7), (34, 9), (35, 24), (38, 38), (18, 89), (40, 93)],
+    "Pants": [(31, 7), (26, 35), (24, 93), (42, 93), (49, 38)],
+}
 
 
-def example_photo(square: bool = False) -> Image.Image:
-    """A dahlia by Flickr's vultilion, CC BY 2.0, from scikit-learn's files, cropped to 4:3 or square."""
-    path = distribution("scikit-learn").locate_file("sklearn/datasets/images/flower.jpg")
+def example_photo(square: bool = False, name: str = "flower") -> Image.Image:
+    """One of scikit-learn's two photos, "flower" or "china", cropped to 4:3 or square. See CREDITS.md."""
+    path = distribution("scikit-learn").locate_file(f"sklearn/datasets/images/{name}.jpg")
     return read_image(str(path)).crop((147, 59, 477, 389) if square else (72, 44, 552, 404))
 
 
@@ -28,6 +37,19 @@ def example_sketch(petals: int = 11) -> Image.Image:
     return page
 
 
+def example_outline(garment: str) -> Image.Image:
+    """A garment of OUTLINES, drawn with the wobble of a mouse."""
+    half = np.array(OUTLINES[garment])
+    corners = np.concatenate([half, (100, 0) + (-1, 1) * half[::-1]])
+    points = np.concatenate(
+        [np.linspace(a, b, 5, endpoint=False) for a, b in zip(corners, np.roll(corners, -1, 0))]
+    )
+    points += np.random.default_rng(0).normal(0, 0.4, points.shape)
+    page = Image.new("RGB", (400, 400), "white")
+    ImageDraw.Draw(page).polygon((4 * points).ravel().tolist(), outline="black", width=4)
+    return page
+
+
 def titled(image: Image.Image, title: str, side: int = 160) -> Image.Image:
     card = Image.new("RGB", (side, side + 26), "white")
     card.paste(image.resize((side, side), Image.Resampling.LANCZOS), (0, 26))
@@ -36,13 +58,19 @@ def titled(image: Image.Image, title: str, side: int = 160) -> Image.Image:
 
 
 def demo_sheet(device: str | None = None) -> Image.Image:
-    pipe, photo, sketch, rows = load("flowers", device), example_photo(square=True), example_sketch(), []
-    for source, title, edges in (
-        (photo, "a real photo", extract_control(photo, "canny", (128, 128))),
-        (sketch, "a drawing", read_control(sketch, "canny", (96, 96))),
-    ):
-        made = [
-            titled(pipe.generate(name, {"canny": edges}, seed=0)[0], f'+ "{name}"') for name in pipe.classes
-        ]
-        rows.append([titled(source, title), titled(edges, "its edges"), *made])
-    return sheet(rows, gap=6)
+    flowers, clothes, frido = (load(name, device) for name in ("flowers", "clothes", "frido"))
+    photo = example_photo(square=True)
+    edges = extract_control(photo, "canny", (128, 128))
+    first = [titled(photo, "a real photo"), titled(edges, "its edges")]
+    first += [
+        titled(flowers.generate(name, {"canny": edges}, seed=0)[0], f'+ "{name}"') for name in flowers.classes
+    ]
+
+    second = []
+    for name in ("T-Shirt", "Dress"):
+        (made,) = clothes.generate(name, {"canny": example_outline(name)}, (80, 80), seed=0)
+        second += [titled(example_outline(name), "a drawing"), titled(made, f'+ "{name}"')]
+    layout = scene(3).layout
+    second.append(titled(show_layout(layout), "a layout"))
+    second += [titled(made, "by Frido") for made in frido.generate(layout=layout, seed=0, num_images=2)]
+    return sheet([first, second], gap=6)

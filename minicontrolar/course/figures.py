@@ -42,6 +42,11 @@ COLOURS = {
     "CNN": "#0072b2",
     "DINOv2-S": "#117733",
     "DINOv2-S, redrawn": "#999933",
+    "ControlAR": "#0072b2",
+    "Frido": "#b8860b",
+    "two scales": "#b8860b",
+    "one scale": "#666666",
+    "Frido, corner tokens": "#882255",
 }
 DPI = 80
 
@@ -113,7 +118,7 @@ def watch(reports: Iterable[Report], budget: LessonBudget, name: str, beside: Se
     from .references import reference_curve  # here, so that the module can also be run as a script
 
     names = (name, *beside) if budget.name == "laptop" else ()  # other budgets are not comparable
-    follow({name: reports}, {stored: reference_curve(stored) for stored in names})
+    follow({name: reports}, {stored: curve for stored in names if (curve := reference_curve(stored))})
 
 
 def race(tasks: Mapping[str, Task], budget: Budget) -> None:

@@ -9,7 +9,7 @@ import torch
 
 from ..datasets import Scenes
 from ..files import write_atomically
-from ..pipeline import load
+from ..loading import load
 from ..tasks.tokenizer import TokenizerTask
 from ..training import Task, train
 from ..vq import Tokenizer
@@ -28,12 +28,13 @@ RUNS = {  # how each differs from lesson 03's
     "mamba": ["backbone=mamba", "depth=6", "heads=4"],
     "wavefront": ["order=wavefront"],
 }
-LONG_RUNS = ("conditional decoding", "wavefront", "ramp", "no ramp")
+FRIDO_RUNS = {"Frido": [], "Frido, corner tokens": ["boxes=corners"]}
+LONG_RUNS = ("conditional decoding", "wavefront", "ramp", "no ramp", "two scales", *FRIDO_RUNS)
 
 
 def reference_curve(name: str) -> list[list[float]]:
-    """Pairs of step and held-out loss, at the laptop budget."""
-    return json.loads(CURVES.read_bytes())[name]
+    """Pairs of step and held-out loss, at the laptop budget. A run on the user's own data has none."""
+    return json.loads(CURVES.read_bytes()).get(name, [])
 
 
 def remake(names: Sequence[str]) -> None:
@@ -44,6 +45,10 @@ def remake(names: Sequence[str]) -> None:
             task: Task = TokenizerTask(
                 Tokenizer(budget.tokenizer), Scenes(budget.scenes), budget.tokenizer_training()
             )
+        elif name == "two scales":
+            task = budget.new_pyramid_task(seed=SEED)
+        elif name in FRIDO_RUNS:
+            task = budget.new_frido_task(*FRIDO_RUNS[name], seed=SEED)
         else:
             start = load("scenes-tiny").generator if name == "multi-resolution" else None
             task = budget.new_task(*RUNS[name], start=start, seed=SEED)
@@ -53,4 +58,4 @@ def remake(names: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    remake(sys.argv[1:] or ["tokenizer", *RUNS])
+    remake(sys.argv[1:] or ["tokenizer", *RUNS, "two scales", *FRIDO_RUNS])

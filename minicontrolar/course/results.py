@@ -17,15 +17,16 @@ def tables(name: str) -> str:
 
 
 def stored(name: str, guess: object = ..., pictures: bool = True) -> None:
-    """An experiment's tables and pictures. `guess` is the arm that you expect to follow the edges best."""
+    """An experiment's tables and pictures. `guess` is the arm that you expect to follow its control best."""
     display(Markdown(tables(name)))
     if pictures:
         display(Image((report.find_results() / f"{name}.png").read_bytes(), width=800))
     if guess is not ...:
         arms = report.read_result(name)["arms"]
-        ranked = sorted((arm for arm in arms if "f1" in arms[arm]), key=lambda arm: -mean(arms[arm]["f1"]))
+        score = "box_ap" if name.startswith("frido") else "f1"
+        ranked = sorted((arm for arm in arms if score in arms[arm]), key=lambda arm: -mean(arms[arm][score]))
         place = f"came number {ranked.index(str(guess)) + 1}" if guess in ranked else "is not one of the arms"
-        print(f"Your guess, {guess!r}, {place}. By mean F1: {' > '.join(ranked)}")
+        print(f"Your guess, {guess!r}, {place}. By mean {METRICS[score].title}: {' > '.join(ranked)}")
 
 
 def stored_curves(name: str, *metrics: str) -> None:

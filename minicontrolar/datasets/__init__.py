@@ -5,14 +5,17 @@ from pathlib import Path
 
 from ..errors import InputError
 from .base import Dataset, Example
-from .folders import ClassFolders
+from .listing import Reading
+from .photos import Photos
 from .scenes import Scenes
 
-__all__ = ["ClassFolders", "Dataset", "Example", "Scenes", "open_dataset"]
+__all__ = ["Dataset", "Example", "Photos", "Reading", "Scenes", "open_dataset"]
 
 
-def open_dataset(source: str | os.PathLike[str], download: bool = False) -> Dataset:
-    """`scenes`, `flowers`, or a folder with one subfolder of photos for each class."""
+def open_dataset(
+    source: str | os.PathLike[str], download: bool = False, reading: Reading | None = None
+) -> Dataset:
+    """`scenes`, `flowers`, or a folder of photos in any format of docs/data.md."""
     path = Path(source).expanduser()
     if source in ("scenes", "flowers") and path.is_dir():
         raise InputError(
@@ -29,4 +32,4 @@ def open_dataset(source: str | os.PathLike[str], download: bool = False) -> Data
         raise InputError(
             f"{os.fspath(source)!r} is not a folder. Give a folder of photos, 'scenes' or 'flowers'."
         )
-    return ClassFolders(path)
+    return Photos(path, reading)

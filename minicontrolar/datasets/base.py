@@ -10,6 +10,7 @@ from PIL import Image
 from ..controls import extract_control
 from ..errors import InputError
 from ..images import Size
+from ..layouts import Graph, Layout
 from ..prompts import split_words
 
 
@@ -22,6 +23,12 @@ class Example:
     def control(self, kind: str) -> Image.Image:
         return extract_control(self.image, kind)
 
+    def layout(self) -> Layout:
+        return []
+
+    def graph(self, rng: np.random.Generator | None = None) -> Graph:
+        return []
+
 
 class Dataset(ABC):
     classes: list[str]
@@ -29,7 +36,10 @@ class Dataset(ABC):
     held_out: Sequence[int]  # the indices to score on; any leading part of either is a fair sample
     fingerprint: str  # changes when the data does, so that a run cannot resume on other data
     skipped: Sequence[str] = ()  # why each unreadable file was left out
+    notes: Sequence[str] = ()  # what else its owner should know
     seg_labels: int = 0  # how many labels its masks use
+    captioned: bool = False  # its pictures have captions and not just classes
+    paired: bool = False  # each picture comes with a ready-made control map
 
     @abstractmethod
     def example(self, index: int, size: Size, rng: np.random.Generator | None = None) -> Example:
@@ -39,6 +49,13 @@ class Dataset(ABC):
         """The words of its captions, and the most that one has. A plain picture's caption is its class."""
         captions = [split_words(name) for name in self.classes]
         return sorted({word for caption in captions for word in caption}), max(1, *map(len, captions))
+
+    def things(self) -> tuple[list[str], list[str]]:
+        """The names of its objects and of the relations between them. A plain picture shows its class."""
+        return self.classes, []
+
+    def summary(self) -> str:
+        return f"{len(self.train):,} pictures to learn from, and {len(self.held_out):,} held out."
 
     def examples(self, indices: Sequence[int], size: Size) -> list[Example]:
         return [self.example(index, size) for index in indices]

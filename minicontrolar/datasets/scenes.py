@@ -11,6 +11,7 @@ from PIL import Image
 from ..controls import extract_control, stretch
 from ..errors import check_number
 from ..images import Size, check_size
+from ..layouts import Box, Graph, Layout
 from .base import Dataset, Example
 from .raytracer import RIGHT, SHAPES, UP, Solid, shade, trace
 
@@ -23,9 +24,10 @@ COLOURS = {
     "cyan": (0.12, 0.82, 0.86),
 }
 CLASSES = list(COLOURS)
+NAMES = [f"{colour} {shape}" for colour in COLOURS for shape in SHAPES]
 SEG_LABELS = ["floor", *SHAPES]
 MAX_SCENE_PIXELS = 2048 * 2048
-Box = tuple[float, float, float, float]
+OPPOSITES = {"left of": "right of", "right of": "left of", "in front of": "behind", "behind": "in front of"}
 
 
 def half_view(size: Size) -> tuple[float, float]:
@@ -141,6 +143,15 @@ class SceneExample(Example):
     def control(self, kind: str) -> Image.Image:
         return self.scene.control(kind)
 
+    def layout(self) -> Layout:
+        return self.scene.layout
+
+    def graph(self, rng: np.random.Generator | None = None) -> Graph:
+        """With `rng`, a relation may be told from the other side."""
+        return [
+            (b, OPPOSITES[r], a) if rng and rng.random() < 0.5 else (a, r, b) for a, r, b in self.scene.graph
+        ]
+
 
 class Scenes(Dataset):
     """The built-in data set. A scene's class is its `top_colour`. Seeds below 1,000 are held out."""
@@ -153,6 +164,9 @@ class Scenes(Dataset):
 
     def vocabulary(self) -> tuple[list[str], int]:
         return [*COLOURS, *SHAPES], 6
+
+    def things(self) -> tuple[list[str], list[str]]:
+        return NAMES, list(OPPOSITES)
 
     def example(self, index: int, size: Size, rng: np.random.Generator | None = None) -> Example:
         found = self.scene(index, size)

@@ -58,6 +58,15 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class LayoutArm:
+    """An arm of Frido's experiments, told by how it differs from the usual one."""
+
+    settings: tuple[str, ...] = ()  # as for `train --recipe frido --set`
+    steps: int = 12  # of sampling, for each scale
+    method: str = "frido"  # or "controlar", or "tokenizer" for Frido's tokenizer alone
+
+
+@dataclass(frozen=True)
 class Claim:
     """`winner` scores better than `loser` on `metric`."""
 
@@ -73,7 +82,7 @@ class Claim:
 class Experiment:
     source: str  # where in the paper
     setup: str  # a few sentences for the results page
-    arms: Mapping[str, Arm]
+    arms: Mapping[str, Arm | LayoutArm]
     claims: Sequence[Claim]
     columns: Sequence[str] = ("f1", "f1_wrong_control", "distance", "loss")  # of its table
     race: bool = False  # also score on the way, and measure what a step costs

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..files import write_atomically
-from .controlar import EXPERIMENTS
+from .catalogue import EXPERIMENTS
 from .design import Experiment, Scale
 from .verdicts import METRICS, Metric, interval, lead, sides, verdict
 
@@ -64,7 +64,8 @@ def arms_table(result: Result) -> str:
 
     rows = [[name, *cells(scores), *training(name)] for name, scores in result["arms"].items()]
     pooled = {metric: values for scores in arms for metric, values in scores.items()}
-    rows += [[title, *cells(pooled, f"_{suffix}"), ""] for suffix, title in BOUNDS.items()]
+    bounds = {title: cells(pooled, f"_{suffix}") for suffix, title in BOUNDS.items()}
+    rows += [[title, *own, ""] for title, own in bounds.items() if any(own)]
     arrows = {column: "↑" if metric_of(column).higher_is_better else "↓" for column in columns}
     head = [
         "wrong control" if "wrong" in c else f"{METRICS[c].title} {arrows[c] * ('weights' not in c)}".strip()

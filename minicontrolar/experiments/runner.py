@@ -18,9 +18,10 @@ from ..encoder import ENCODERS
 from ..errors import InputError
 from ..files import write_atomically
 from ..images import enlarge, read_image, save_image, sheet
-from ..model_files import find_model
-from ..pipeline import load
+from ..loading import load
+from ..model_folders import find_model
 from .design import Arm, Experiment, Run
+from .layout_runs import measure_layout_arm
 from .report import RESULTS
 from .runs import Lab
 from .scoring import Scores, bounds_at, over_sizes, score_at, share_of
@@ -51,7 +52,8 @@ def measure_arm(lab: Lab, arm: Arm, seed: int, race: bool) -> dict[str, Any]:
     settings: dict[str, Any] = {"sampling": asdict(arm.sampling), "stretched": arm.stretched}
     settings["sizes"] = [lab.scale.size(shape) for shape in arm.shapes]
     if isinstance(run, Run):
-        done, place = lab.train(run, seed), lab.place(run, seed)
+        done = lab.train(run, seed)
+        place = lab.place(run, seed, done["rate"])
         recipe, model, curves["loss"] = lab.recipe(run), place / "model", done["losses"]
         settings |= asdict(recipe.generator) | asdict(replace(recipe.generator_training, lr=done["rate"]))
         settings |= {"steps": done["steps"], "tuning": run.tuning}
@@ -69,7 +71,9 @@ def measure_arm(lab: Lab, arm: Arm, seed: int, race: bool) -> dict[str, Any]:
 
 def prepare(lab: Lab, experiment: Experiment) -> None:
     """Meet a failed download or too few photos now, and not after an hour."""
-    for run in (arm.model for arm in experiment.arms.values() if isinstance(arm.model, Run)):
+    for run in (
+        arm.model for arm in experiment.arms.values() if isinstance(arm, Arm) and isinstance(arm.model, Run)
+    ):
         if len(share_of(lab.data(run), lab.scale, 0)) < 2:
             raise InputError("Each seed needs 2 held-out photos, and one in ten is held out. Add photos.")
         if run.photos:
@@ -110,7 +114,12 @@ def run_experiment(lab: Lab, name: str, experiment: Experiment, path: Path) -> d
     work = [(seed, title) for seed in range(lab.scale.seeds) for title in experiment.arms]
     for seed, title in (bar := tqdm(work, desc=name, unit="run")):
         bar.set_postfix_str(f"{title}, seed {seed}")
-        measured = measure_arm(lab, experiment.arms[title], seed, experiment.race)
+        arm = experiment.arms[title]
+        measured = (
+            measure_arm(lab, arm, seed, experiment.race)
+            if isinstance(arm, Arm)
+            else measure_layout_arm(lab, arm, seed)
+        )
         for metric, value in measured["scores"].items():
             arms[title][metric].append(round(value, 4))
         for metric, points in measured["curves"].items():
@@ -119,7 +128,7 @@ def run_experiment(lab: Lab, name: str, experiment: Experiment, path: Path) -> d
         if seed == 0:
             strips["true"], strips[title] = measured["strips"]
 
-    data = lab.data(next(iter(experiment.arms.values())).model)
+    data = lab.data(arm.model if isinstance(arm, Arm) else "scenes")
     result = {
         "name": name,
         "budget": asdict(lab.scale),

@@ -9,10 +9,12 @@ from typing import Any
 
 import torch
 
+from ..card import new_generator
 from ..datasets import Dataset, Scenes
 from ..errors import InputError
 from ..fine_tuning import TUNINGS, inherit, merge
-from ..model_files import load_model, new_generator, save_model
+from ..loading import load
+from ..pipeline import Pipeline
 from ..recipes import RECIPES, Recipe
 from ..tasks.generator import GeneratorTask
 from ..training import Budget, train
@@ -21,6 +23,7 @@ from .design import Run, Scale
 from .store import Store
 
 RATES = (4e-4, 1e-3, 2.5e-3, 6e-3, 1.5e-2, 4e-2, 0.1)
+FIRST_TRY = RATES.index(1.5e-2)
 PROBE_SHARE, PROBE_SEED = 1 / 4, 100  # the search starts with shorter runs and a seed of its own
 CLEARLY = 0.02  # nats a token: about twice the spread between seeds
 REPORTS = 6
@@ -49,17 +52,17 @@ class Lab:
         return RECIPES["scenes-tiny"].changed([*usual, *run.settings])
 
     def identity(self, run: Run) -> tuple[object, ...]:
-        start = run.start and self.place(run.start, 0).name
+        start = run.start and self.place(run.start, 0, self.rate(run.start)).name
         return self.recipe(run), self.data(run).fingerprint, run.photos, start, run.tuning, self.device.type
 
     def task(self, run: Run, seed: int, rate: float) -> GeneratorTask:
         recipe, data = self.recipe(run).changed([f"lr={rate}"]), self.data(run)
-        tokenizer = load_model("flowers" if run.photos else "scenes-tiny")[0]
+        tokenizer = load("flowers" if run.photos else "scenes-tiny", "cpu").tokenizer
         torch.manual_seed(seed)
         # The smoke budget only tries the wiring, so it downloads nothing.
         model = new_generator(recipe.generator, tokenizer, recipe.card(data), self.scale.name != "smoke")
         if run.start:
-            inherit(model, load_model(self.place(run.start, 0) / "model")[1])
+            inherit(model, load(self.place(run.start, 0, self.rate(run.start)) / "model", "cpu").generator)
         TUNINGS[run.tuning](model)
         return GeneratorTask(model, tokenizer, data, recipe.generator_training, self.device)
 
@@ -93,8 +96,7 @@ class Lab:
 
         def work() -> float:
             self.train(run, 0, rate)
-            tokenizer, model, _ = load_model(place / "model")
-            task = GeneratorTask(model, tokenizer, data, self.recipe(run).generator_training, self.device)
+            task = self.recipe(run).new_task(load(place / "model", self.device), data, self.device)
             task.held_out = data.examples(data.train[: self.scale.scored], task.held_out[0].image.size)
             return task.held_out_loss()
 
@@ -102,7 +104,7 @@ class Lab:
 
     def first_guess(self, run: Run) -> int:
         """Walk along RATES with short runs, until both neighbours of the best are worse."""
-        best, losses = 4, dict[int, float]()
+        best, losses = FIRST_TRY, dict[int, float]()
         while untried := [i for i in (best, best - 1, best + 1) if 0 <= i < len(RATES) and i not in losses]:
             losses[untried[0]] = self.probe(run, RATES[untried[0]])
             best = min(losses, key=losses.__getitem__)
@@ -111,15 +113,15 @@ class Lab:
     def rate(self, run: Run) -> float:
         """Short runs favour high rates, which cripple prefilling. So whole runs try lower ones."""
         if self.scale.name == "smoke":
-            return RATES[4]
+            return RATES[FIRST_TRY]
         best = self.first_guess(run)
         while best > 0 and self.fit(run, RATES[best - 1]) < self.fit(run, RATES[best]) - CLEARLY:
             best -= 1
         return RATES[best]
 
-    def place(self, run: Run, seed: int, rate: float | None = None) -> Path:
+    def place(self, run: Run, seed: int, rate: float) -> Path:
         """Its `model` is a folder that `mc.load` opens."""
-        return self.store.place("run", self.identity(run), self.steps(run), seed, rate or self.rate(run))
+        return self.store.place("run", self.identity(run), self.steps(run), seed, rate)
 
     def train(self, run: Run, seed: int, rate: float | None = None) -> dict[str, Any]:
         """The run's reports and its numbers of weights. Each report leaves a model `step-N` behind."""
@@ -137,7 +139,7 @@ class Lab:
                 folder = place / ("model" if report.step == steps else f"step-{report.step}")
                 # A resumed run repeats its earlier reports, whose models are already there.
                 if not (folder / "config.json").exists() and (report.step == steps or not run.brief):
-                    save_model(folder, task.tokenizer, merge(task.generator, plain), card)
+                    Pipeline(task.tokenizer, merge(task.generator, plain), card).save(folder)
             trained = sum(weight.numel() for weight in task.generator.parameters() if weight.requires_grad)
             return {"losses": losses, "weights": weights, "trained_weights": trained}
 

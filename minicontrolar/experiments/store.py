@@ -13,7 +13,18 @@ from filelock import FileLock
 from ..files import write_atomically
 
 PACKAGE = Path(__file__).parent.parent
-BYSTANDERS = {"benchmark", "course", "cli.py", "arguments.py", "controlar.py", "report.py", "verdicts.py"}
+BYSTANDERS = {
+    "benchmark",
+    "course",
+    "cli",
+    "teaching",
+    "sketch",
+    "released",
+    "controlar.py",
+    "frido.py",
+    "report.py",
+    "verdicts.py",
+}
 
 
 @cache

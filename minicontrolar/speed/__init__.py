@@ -15,8 +15,10 @@ __all__ = ["fast_passes", "kept_code_table", "product"]
 CODE_TABLES: WeakKeyDictionary[Generator, tuple[Tensor, Tensor]] = WeakKeyDictionary()
 
 
-def kept_code_table(model: Generator) -> Tensor:
+def kept_code_table(model: Generator) -> Tensor | None:
     """`model.code_table()`, made again only if a number that it depends on has changed."""
+    if not isinstance(model, Generator):  # a released model's table is stored
+        return None
     source = torch.cat([weight.flatten() for weight in (model.codebook, *model.code_features.parameters())])
     kept = CODE_TABLES.get(model)
     if kept is None or kept[0].device != source.device or not kept[0].equal(source):

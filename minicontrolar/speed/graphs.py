@@ -69,7 +69,12 @@ def replayed_passes(
 ) -> Iterator[Tensor]:
     """Recording costs more than one eager run, so a shape is recorded when it comes a second time."""
     known = RECORDINGS.setdefault(model, {})
-    shape = (given.plan.grid, len(tokens), dtype, *(weight.data_ptr() for weight in model.parameters()))
+    shape = (
+        given.plan.grid,
+        *(x.shape for x in inputs(given)),
+        dtype,
+        *(weight.data_ptr() for weight in model.parameters()),
+    )
     entry = known.pop(shape, None)  # taken out while in use, so that two threads never share one
     if entry is True:
         try:

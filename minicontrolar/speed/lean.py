@@ -57,7 +57,7 @@ class LeanTransformer:
         self.e, self.heads, self.length = backbone.head_width, backbone.blocks[0].heads, 0
         self.hidden, self.last_gain = backbone.blocks[0].up.out_features, backbone.norm.weight
         self.like = self.last_gain.new_empty(0, dtype=dtype)
-        self.root = self.last_gain.new_full((), math.sqrt(self.e * self.heads))
+        self.root = self.last_gain.new_full((), math.sqrt(self.e * self.heads), dtype=torch.float32)
         self.floor = self.root * math.sqrt(backbone.norm.eps)
         self.layers, self.n = [], 0
         for block in backbone.blocks:
@@ -132,9 +132,7 @@ def eager_passes(
 ) -> Iterator[Tensor]:
     lean, cache = None, None
     if is_plain(model.backbone) and not tokens.is_mps:  # writing into strided views is untried on Apple GPUs
-        lean = LeanTransformer(
-            model.backbone, len(tokens), model.fusion.sequence_length(tokens.shape[1]), dtype
-        )
+        lean = LeanTransformer(model.backbone, len(tokens), model.capacity(given), dtype)
     else:
         cache = model.new_cache(given.plan)
     for slots in given.plan.passes():

@@ -100,7 +100,7 @@ class GeneratorTask:
     def label(self, example: Example, rng: np.random.Generator | None) -> Label:
         if not self.generator.config.text:
             return example.label
-        words = example.caption.split()
+        words = self.prompts.sayable(example.caption).split()
         if rng and rng.random() < self.how.drop_words:
             words = [word for word in words if rng.random() < 0.7]
         return self.prompts.label(" ".join(words))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from ..layers import ResidualBlock
 from ..losses import AdversarialLoss, PerceptualLoss, pixel_loss
 from ..optimizers import make_optimizers
 from ..tensors import to_images, to_tensor
-from ..vq import Tokenizer
+from ..vq import Quantizer
 from .batches import Batches
 
 
@@ -32,8 +33,10 @@ class TokenizerTraining:
 
 
 class TokenizerTask:
+    """For ControlAR's `Tokenizer` and Frido's `PyramidTokenizer` alike."""
+
     def __init__(
-        self, tokenizer: Tokenizer, data: Dataset, how: TokenizerTraining, device: torch.device | None = None
+        self, tokenizer: Any, data: Dataset, how: TokenizerTraining, device: torch.device | None = None
     ) -> None:
         self.tokenizer, self.data, self.how, self.device = tokenizer, data, how, pick_device(device)
         self.name = "decoder" if how.decoder_only else "tokenizer"
@@ -46,7 +49,10 @@ class TokenizerTask:
             self.networks.add_module("adversarial", self.adversarial.to(self.device))
             hidden.append(self.adversarial.critic[2:-1])
         self.optimizers = make_optimizers(self.networks, hidden, how.lr)
-        self.edited: Sequence[Tensor] = [tokenizer.quantizer.vectors, tokenizer.quantizer.usage]  # dead codes
+        books = [module for module in tokenizer.modules() if isinstance(module, Quantizer)]
+        self.edited: Sequence[Tensor] = [
+            x for book in books for x in (book.vectors, book.usage)
+        ]  # dead codes
         self.batches = Batches(data, self.tensors, how.pool)
         side = int(np.clip(64, *how.sides))
         self.held_out = to_tensor([e.image for e in data.examples(data.held_out[:64], (side, side))])
@@ -65,8 +71,8 @@ class TokenizerTask:
 
         if self.how.decoder_only:
             with torch.no_grad():
-                codes = self.tokenizer.quantizer.codebook[self.tokenizer.encode(real)]
-            fake, loss = self.tokenizer.paint(codes), real.new_zeros(())
+                codes = self.tokenizer.eval().codes(real)  # in training mode, dead codes would be moved
+            fake, loss = self.tokenizer.paint(codes)[..., :side, :side], real.new_zeros(())
         else:
             fake, loss = self.tokenizer(real)
         loss = loss + pixel_loss(fake, real)

@@ -1,37 +1,12 @@
-"""One check for each exercise. Each tries small fixed inputs, and raises `Wrong` with a hint."""
-
-from collections.abc import Callable
-from typing import Any
+"""The checks of lessons 00 to 11."""
 
 import numpy as np
 import torch
 
-from ..controls import extract_control
-from ..datasets.scenes import scene
-from ..metrics import edge_f1
-
-Answer = Callable[..., Any]
-CHECKS: dict[str, Answer] = {}
-
-
-class Wrong(Exception):
-    pass
-
-
-def exercise(name: str) -> Callable[[Answer], Answer]:
-    return lambda function: CHECKS.setdefault(name, function)
-
-
-def expect(got: Any, wanted: Any, hint: str) -> None:
-    got, wanted = (torch.as_tensor(value).detach().cpu().double() for value in (got, wanted))
-    if got.shape != wanted.shape:
-        raise Wrong(f"The result has shape {tuple(got.shape)}, and should have {tuple(wanted.shape)}. {hint}")
-    if not torch.allclose(got, wanted, atol=1e-4):
-        raise Wrong(hint)
-
-
-def fixed(*shape: int) -> torch.Tensor:
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
+from ...controls import extract_control
+from ...datasets.scenes import scene
+from ...metrics import edge_f1
+from .tools import Answer, Wrong, exercise, expect, fixed
 
 
 @exercise("00.1")

@@ -1,0 +1,43 @@
+"""Frido's sampling beside the same network run as the authors' code runs it."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..frido.diffusion import Denoising, T, ddim_step, spread, timesteps
+from ..loading import load
+from .measure import Rows, seconds
+
+LABELS = ["red cube", "blue sphere"]
+
+
+@torch.no_grad()
+def authors_way(pipe: Any, tokens: Tensor, how: Denoising) -> list[Tensor]:
+    """Each stage on the finest grid, maps and keys made at each step, and guidance in two calls."""
+    model, side = pipe.denoiser, pipe.card.side // pipe.tokenizer.config.fine_stride
+    conditions = [model.encoder(x) for x in (tokens, pipe.null.expand_as(tokens))]
+    finished, times = list[Tensor](), timesteps(how.steps)
+    for stage in range(model.scales):
+        x = torch.randn(len(tokens), model.code_dim, side, side, device=tokens.device)
+        for t, next_t in zip(times, [*times[1:], -1]):
+            both = [
+                model(x, x.new_full((1,), t / T), model.prepare(stage, *c, finished, x.shape[2:]))
+                for c in conditions
+            ]
+            x, _ = ddim_step(x, both[1].lerp(both[0], how.guidance), t, next_t)
+        finished.append(spread(F.avg_pool2d(x, 2 ** (model.scales - 1 - stage))))
+    return finished
+
+
+def beside_authors(count: int, device: torch.device, repeats: int) -> Rows:
+    pipe = load("frido", device)
+    how, tokens = pipe.card.defaults, pipe.tokens(labels=LABELS).expand(count, -1, -1)
+    works = [
+        lambda: pipe.generate(labels=LABELS, seed=0, num_images=count),
+        lambda: pipe.decode(pipe.tokenizer.tokens(authors_way(pipe, tokens, how))),
+    ]
+    ours, theirs = (min(seconds(work, device) for _ in range(repeats + 1)) for work in works)
+    row = {"`frido`, 64x64: pictures": count, "Steps": f"2 x {how.steps}", "Ours": f"{ours:.3g} s"}
+    return [row | {"The authors' way": f"{theirs:.3g} s", "Speed-up": f"{theirs / ours:.1f}x"}]

@@ -1,0 +1,1 @@
+"""A sketchpad for notebooks: draw with the mouse, and a model paints."""

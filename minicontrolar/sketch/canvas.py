@@ -1,0 +1,27 @@
+"""The surface that takes strokes. Its browser half is canvas.js."""
+
+import base64
+import io
+from pathlib import Path
+
+import anywidget
+import traitlets
+from PIL import Image
+
+
+def png(image: Image.Image) -> bytes:
+    data = io.BytesIO()
+    image.save(data, "PNG", compress_level=1)
+    return data.getvalue()
+
+
+class Canvas(anywidget.AnyWidget):
+    """Each stroke arrives as the message {"points": [[x, y], ...]}, in fractions of the picture."""
+
+    _esm = Path(__file__).with_suffix(".js").read_text("utf-8")
+    source = traitlets.Unicode().tag(sync=True)
+    boxes = traitlets.Any(None).tag(sync=True)  # those that can be dragged; None for free lines
+
+    def show(self, image: Image.Image) -> None:
+        self.source = f"data:image/png;base64,{base64.b64encode(png(image)).decode()}"
+        self.send({})

@@ -1,0 +1,220 @@
+"""The sketchpad's controls, and what each of them does."""
+
+import html
+import io
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import ipywidgets as w
+from PIL import Image
+
+from ..arguments import output_paths
+from ..controls import KINDS, read_control
+from ..datasets.scenes import SEG_LABELS
+from ..errors import InputError
+from ..frido.pipeline import FridoPipeline
+from ..images import Size, flatten, open_image, save_image
+from ..loading import load
+from .canvas import Canvas, png
+from .drawing import Drawing, Points, coloured, label_colour, show_layout
+
+MODELS = ("clothes", "flowers", "scenes", "frido")
+SIZES = {f"{x}x{y}": (x, y) for x, y in ((64, 64), (80, 80), (96, 96), (96, 64), (64, 96), (128, 128))}
+PANEL = 256  # pixels on the screen, for the longer side
+FIRST_PROMPTS = {"clothes": "T-Shirt", "flowers": "sunflowers", "scenes": "a red sphere"}
+HINTS = {
+    "lines": "Draw an outline, or upload a photo.",
+    "mask": "Pick a shape and draw around an area to fill it. The prompt names the objects, left to right.",
+    "boxes": "Pick an object and drag a box. Drag a box to move it, or off the page to remove it.",
+}
+
+
+def sketchpad(model: str | os.PathLike[str] = "clothes") -> "Sketchpad":
+    """Make this a cell's last line. `model` is a bundled name or a run folder; the others are in a menu."""
+    return Sketchpad(os.fspath(model))
+
+
+class Sketchpad(w.VBox):
+    """`picture` is the latest result, and `control` is what the model saw."""
+
+    def __init__(self, model: str) -> None:
+        self.load, self.history, self.seed, self.busy = cache(load), [Drawing()], 0, False
+        self.picture: Image.Image | None = None
+        self.load(model)  # a wrong name is the caller's mistake, so it is raised
+        self.model = w.Dropdown(
+            options=dict.fromkeys([*MODELS, model]).keys(), value=model, description="model"
+        )
+        self.size = w.Dropdown(options=list(SIZES), description="size")
+        self.tool, self.brush = w.Dropdown(description="draw"), w.Dropdown(description="with")
+        self.choice, self.text = (
+            w.Dropdown(description="prompt"),
+            w.Text(description="prompt", continuous_update=False),
+        )
+        self.strength = w.FloatSlider(
+            1, min=0, max=1, step=0.1, description="strength", continuous_update=False
+        )
+        self.upload = w.FileUpload(accept="image/*,.heic", description="Photo")
+        self.canvas, self.seen, self.result = Canvas(), w.Image(), w.Image()
+        self.legend, self.message = w.HTML(), w.HTML()
+        self.result.add_class("minicontrolar-picture")
+
+        actions = {"Undo": self.undo, "Clear": self.clear, "New seed": self.new_seed, "Save": self.save}
+        self.buttons = {name: w.Button(description=name) for name in actions}
+        for name, action in actions.items():
+            self.buttons[name].on_click(lambda _, action=action: self.attempt(action))
+        changes = {self.model: self.change_model, self.tool: self.change_tool, self.upload: self.take_photo}
+        for control in (self.model, self.tool, self.upload, self.size, self.choice, self.text, self.strength):
+            control.observe(lambda change: self.attempt(changes.get(change.owner, lambda: None)), "value")
+        self.canvas.on_msg(
+            lambda _, content, buffers: self.attempt(lambda: self.add_stroke(content["points"]))
+        )
+
+        panels = {"you draw": self.canvas, "the model sees": self.seen, "the model draws": self.result}
+        rows = [
+            [self.model, self.choice, self.text, self.size],
+            [self.tool, self.brush, self.strength, self.legend],
+            [
+                w.VBox([w.Label(title), panel], layout={"margin": "0 8px 0 0"})
+                for title, panel in panels.items()
+            ],
+            [*self.buttons.values(), self.upload],
+        ]
+        super().__init__([*(w.HBox(row, layout={"flex_flow": "row wrap"}) for row in rows), self.message])
+        self.attempt(self.change_model)
+
+    @property
+    def pipe(self) -> Any:
+        return self.load(self.model.value)
+
+    @property
+    def drawing(self) -> Drawing:
+        return self.history[-1]
+
+    def attempt(self, action: Callable[[], str | None]) -> None:
+        """Act, and draw again. Jupyter hides a callback's errors in a log, so they are shown here."""
+        if self.busy:  # the action itself changed a control
+            return
+        self.busy = True
+        try:
+            try:
+                said = action()
+            finally:
+                self.canvas.boxes = (
+                    [box for _, box in self.drawing.boxes] if self.tool.value == "boxes" else None
+                )
+                self.canvas.show(self.drawing.page(self.tool.value, self.on_screen))
+            if not said:
+                self.generate()
+            self.message.value = html.escape(said or f"{HINTS[self.tool.value]} Seed {self.seed}.")
+        except Exception as error:
+            words = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            self.message.value = f'<b role="alert" style="color: #c62828">{html.escape(words)}</b>'
+        finally:
+            self.busy = False
+
+    @property
+    def on_screen(self) -> Size:
+        width, height = SIZES[self.size.value]
+        return PANEL * width // max(width, height), PANEL * height // max(width, height)
+
+    @property
+    def line_kinds(self) -> list[str]:
+        return [kind for kind in self.pipe.card.control_kinds if KINDS[kind].extract and kind != "ramp"]
+
+    def generate(self) -> None:
+        size, tool = SIZES[self.size.value], self.tool.value
+        if tool == "boxes":
+            self.control = show_layout(self.drawing.boxes, self.on_screen)
+            given: dict[str, Any] = {"layout": list(self.drawing.boxes)}
+        else:
+            kind = "seg" if tool == "mask" else self.line_kinds[0]
+            drawn = self.drawing.mask(size) if tool == "mask" else self.drawing.lines(size, kind)
+            self.control = read_control(drawn, kind)
+            given = {"control": {kind: drawn}, "strength": self.strength.value}
+            given["prompt"] = self.text.value if self.pipe.generator.config.text else self.choice.value
+        seen = coloured(self.control) if tool == "mask" else self.control
+        self.seen.value = png(seen.resize(self.on_screen, Image.Resampling.NEAREST))
+        (self.picture,) = self.pipe.generate(size=size, seed=self.seed, **given)
+        self.result.value = png(self.picture.resize(self.on_screen, Image.Resampling.BICUBIC))
+
+    def change_model(self) -> None:
+        card, first = self.pipe.card, FIRST_PROMPTS.get(self.model.value, "")
+        if isinstance(self.pipe, FridoPipeline):
+            tools, prompt = ["boxes"] * ("layout" in card.kinds), None
+        else:
+            tools = ["mask"] * ("seg" in card.control_kinds) + ["lines"] * bool(self.line_kinds)
+            prompt = self.text if self.pipe.generator.config.text else self.choice
+            self.text.value, self.choice.options = first, card.classes
+            self.choice.value = first if first in card.classes else card.classes[0]
+        if not tools:
+            raise InputError(
+                "This model takes no lines, mask or layout, so there is nothing to draw. Pick another."
+            )
+        self.tool.options = tools
+        self.tool.value = tools[0]
+        show_only([prompt, self.strength] if prompt else [], self.text, self.choice, self.strength)
+        self.change_tool()
+
+    def change_tool(self) -> None:
+        tool, card = self.tool.value, self.pipe.card
+        if tool == "mask":
+            names = (
+                SEG_LABELS
+                if "reading" not in card.training
+                else [f"label {n}" for n in range(card.seg_labels)]
+            )
+            self.brush.options = [(name, label) for label, name in enumerate(names)]
+            self.brush.index = min(1, len(names) - 1)
+            squares = (
+                f'<span style="color: {label_colour(n)}">&#9632;</span> {name}'
+                for n, name in enumerate(names[:8])
+            )
+            self.legend.value = " &nbsp; ".join(squares)
+        elif tool == "boxes":
+            self.brush.options = card.objects
+            self.brush.index = 0
+        wanted = {"lines": [self.upload], "mask": [self.brush, self.legend], "boxes": [self.brush]}[tool]
+        show_only(wanted, self.upload, self.brush, self.legend)
+
+    def add_stroke(self, points: Points) -> None:
+        now = self.drawing
+        if self.tool.value == "boxes":
+            self.history.append(now.dragged(points, self.brush.value, self.pipe.card.most_objects))
+        elif self.tool.value == "mask":
+            self.history.append(replace(now, patches=(*now.patches, (self.brush.value, points))))
+        else:
+            self.history.append(replace(now, strokes=(*now.strokes, points)))
+
+    def take_photo(self) -> None:
+        files, self.upload.value = self.upload.value, ()  # so that the same file can come again
+        for file in files:
+            data = io.BytesIO(file["content"])
+            data.name = file["name"]  # for the error message
+            photo = flatten(open_image(data, at_least=2 * PANEL))
+            photo.thumbnail((4 * PANEL, 4 * PANEL))
+            self.history.append(replace(self.drawing, photo=photo, strokes=()))
+
+    def undo(self) -> None:
+        self.history = self.history[:-1] or self.history
+
+    def clear(self) -> None:
+        self.history.append(Drawing())
+
+    def new_seed(self) -> None:
+        self.seed += 1
+
+    def save(self) -> str:
+        if self.picture is None:
+            raise InputError("There is no picture yet.")
+        (path,), (beside,) = (output_paths(None, stem, 1, []) for stem in ("sketchpad", "sketchpad-control"))
+        save_image(self.picture, path)
+        save_image(self.control, beside)
+        return f"Saved {path} and {beside}, beside this notebook."
+
+
+def show_only(shown: list[Any], *controls: Any) -> None:
+    for control in controls:
+        control.layout.display = None if control in shown else "none"

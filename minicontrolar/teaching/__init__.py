@@ -1,0 +1,1 @@
+"""For instructors: the course without its solutions, and grading."""
