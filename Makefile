@@ -22,7 +22,7 @@ lint: $(READY)
 
 # Reruns every notebook and stores its outputs.
 lessons: $(READY)
-	$(BIN)/python tools/run_lessons.py notebooks/*.ipynb notebooks/solutions/*.ipynb
+	$(BIN)/python tools/run_lessons.py notebooks/*.ipynb notebooks/*/*.ipynb
 
 # Rewrites docs/results.md from data/results.
 results: $(READY)

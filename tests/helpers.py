@@ -6,6 +6,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from minicontrolar.frido.diffusion import Denoising
+from minicontrolar.frido.msvq import PyramidConfig
+from minicontrolar.frido.recipes import FridoRecipe
+from minicontrolar.frido.task import DenoiserTraining
+from minicontrolar.frido.unet import DenoiserConfig
 from minicontrolar.model import Generator, GeneratorConfig
 from minicontrolar.recipes import Recipe
 from minicontrolar.tasks.generator import GeneratorTraining
@@ -31,6 +36,15 @@ TINY = Recipe(
     generator=GeneratorConfig(width=16, depth=2, heads=2, encoder="small-cnn"),
     generator_training=GeneratorTraining(sides=(16, 24), batch_tokens=64),
     generator_budget=Budget(steps=2),
+)
+TINY_FRIDO = FridoRecipe(
+    tokenizer=PyramidConfig(codes=32, encoder_width=8, decoder_width=8, decoder_blocks=1),
+    tokenizer_training=TokenizerTraining(sides=(16, 16), batch=4),
+    tokenizer_budget=Budget(steps=2),
+    generator=DenoiserConfig(width=32, depth=1),
+    generator_training=DenoiserTraining(side=16, batch=4, naming=0.1, pool=8),
+    generator_budget=Budget(steps=2),
+    defaults=Denoising(steps=2),
 )
 
 

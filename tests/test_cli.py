@@ -50,7 +50,7 @@ def test_default_names_replace_nothing(command):
         ("generate -o a.doc", ".png"),
         ("generate --size 8 -o photo.png/a.png", "photo.png"),
         ("generate -n 1000000000", "1000"),
-        ("generate --model nothing", "flowers, scenes"),
+        ("generate --model nothing", "flowers, frido"),
         ("generate --device abacus", "abacus"),
         ("train nowhere --out run", "not a folder"),
         ("train . --out run", "1 readable"),

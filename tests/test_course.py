@@ -56,6 +56,18 @@ PLAUSIBLE_MISTAKES = {
     "11.1": 64,
     "11.2": lambda rows, columns: torch.arange(rows)[:, None] + torch.arange(columns),
     "11.3": lambda query, keys, values, filled: (keys @ query / 2).softmax(0)[:filled] @ values[:filled],
+    "12.1": 24 * 16,
+    "12.2": lambda grid: (grid.view(1, 2, 2, 2).mean((1, 3)), grid),
+    "12.3": lambda grid: grid.repeat_interleave(2, 1).repeat(2, 1),
+    "13.1": 5,
+    "13.2": lambda noisy, noise, kept, next_kept: (noisy - (1 - kept) ** 0.5 * noise) / kept**0.5,
+    "13.3": lambda clean, noise, kept: kept**0.5 * clean + (1 - kept**0.5) * noise,
+    "14.1": 16 * 6 + 15,
+    "14.2": lambda layout, graph: ([(n, (1 - c, b, 1 - a, d)) for n, (a, b, c, d) in layout], graph),
+    "14.3": lambda a, b: 1 / 3 if a[2] == 2 else max(0, (a[2] - b[0]) * (a[3] - b[1])),
+    "15.1": 0.5,
+    "15.2": lambda names: (names[:9], names[9:]),
+    "15.3": lambda key: re.sub("^norm", "backbone.norm", key).replace("layers.", "backbone.blocks."),
 }
 
 
@@ -77,6 +89,22 @@ def test_checks_accept_the_solutions_and_not_the_handout(lesson):
     names = [name for name in CHECKS if name.startswith(lesson.name[:2])]
     assert verdicts(lesson.parent / "solutions" / lesson.name) == [(name, "right") for name in names]
     assert verdicts(lesson) == list(zip(names, ["not attempted", "not attempted", "wrong"]))
+
+
+@pytest.mark.parametrize("seed, threads", [(1, 1), (2027, 3)])
+def test_checks_hold_under_another_seed_and_thread_count(seed, threads):
+    usual = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.manual_seed(seed)
+    np.random.seed(seed)
+    try:
+        found = [
+            verdict for lesson in LESSONS for verdict in verdicts(lesson.parent / "solutions" / lesson.name)
+        ]
+        assert found == [(name, "right") for name in CHECKS] and len(found) == 48
+        assert {check(*mistake).status for mistake in PLAUSIBLE_MISTAKES.items()} == {"wrong"}
+    finally:
+        torch.set_num_threads(usual)
 
 
 @pytest.mark.parametrize("name", CHECKS)

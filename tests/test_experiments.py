@@ -159,23 +159,25 @@ def test_every_experiment_runs(name, shared_lab, tmp_path):
 
 
 def test_a_killed_run_resumes_to_the_same_model(tmp_path, monkeypatch, steps_taken):
-    whole, broken, save = lab_in(tmp_path / "a"), lab_in(tmp_path / "b"), runs.save_model
+    whole, broken, save = lab_in(tmp_path / "a"), lab_in(tmp_path / "b"), runs.Pipeline.save
     run = Run(length=1.5, start=Run(("drop_control=1",)), tuning="lora")
     wanted = whole.train(run, 1)
     broken.train(run.start, 0)
 
-    def dying(folder, *rest):
+    def dying(pipe, folder):
         if folder.name == "step-3":
             raise KeyboardInterrupt
-        save(folder, *rest)
+        save(pipe, folder)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(runs, "save_model", dying)
+        patch.setattr(runs.Pipeline, "save", dying)
         broken.train(run, 1)
     steps_taken.clear()
     assert broken.train(run, 1) == wanted and steps_taken == [3, 4, 5]
     for stop in ("step-2", "step-3", "model"):
-        assert same_weights(*(mc.load(lab.place(run, 1) / stop).generator for lab in (whole, broken)))
+        assert same_weights(
+            *(mc.load(lab.place(run, 1, wanted["rate"]) / stop).generator for lab in (whole, broken))
+        )
 
 
 def test_runs_are_shared_until_the_code_changes(tmp_path, monkeypatch, steps_taken):

@@ -16,7 +16,7 @@ from minicontrolar.course import example_photo, example_sketch
 from minicontrolar.datasets import Scenes, open_dataset
 from minicontrolar.evaluation import evaluate
 from minicontrolar.metrics import edge_f1
-from minicontrolar.model_files import BUNDLED
+from minicontrolar.model_folders import BUNDLED
 from minicontrolar.recipes import run_recipe
 
 
@@ -35,7 +35,7 @@ def test_the_default_size_is_the_controls_shape_in_the_trained_range(flowers, sh
 
 
 def test_picture_i_uses_seed_plus_i(flowers, monkeypatch):
-    monkeypatch.setattr(pipeline, "TOKENS_AT_ONCE", 100)  # two pictures a chunk
+    monkeypatch.setattr(pipeline.Pipeline, "tokens_at_once", 100)  # two pictures a chunk
     settings = dict(prompt="roses", control={"canny": example_sketch()}, size=(32, 24))
     images = flowers.generate(**settings, num_images=3)
     assert len({image.tobytes() for image in images}) == 3

@@ -69,7 +69,7 @@ def test_the_interface_pages_examples_run(command):
     mc.scene(0).image.save("old.png")
     Image.linear_gradient("L").save("mask.png")
     examples = re.findall("^minicontrolar (.*)", page, re.MULTILINE)
-    assert [command(*shlex.split(line))[0] for line in examples] == [0, 0, 0, 0]
+    assert [command(*shlex.split(line))[0] for line in examples] == 5 * [0]
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):

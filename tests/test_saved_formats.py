@@ -5,10 +5,12 @@ import shutil
 
 import pytest
 import torch
-from helpers import ROOT
+from helpers import ROOT, TINY_FRIDO
 from test_training import new_task
 
 import minicontrolar as mc
+from minicontrolar.datasets import Scenes
+from minicontrolar.recipes import run_recipe
 from minicontrolar.training import Budget, train
 
 each_format = pytest.mark.parametrize(
@@ -39,7 +41,42 @@ def test_a_saved_run_resumes(saved, tmp_path):
 @each_format
 def test_a_saved_generator_run_resumes(saved, tmp_path):
     shutil.copytree(saved / "generator-run", tmp_path / "run")
-    task = new_task("generator", **{"v1": {}, "v2": {"kind": "canny,depth", "foresight": 0.1}}[saved.name])
+    task = new_task("generator", **({} if saved.name == "v1" else {"kind": "canny,depth", "foresight": 0.1}))
     first, second = train(task, Budget(20), tmp_path / "run", reports=2)
     assert first.seconds == json.loads((saved / "generator-run/log.json").read_bytes())[0]["seconds"]
     assert second.step == 20 and second.held_out_loss < first.held_out_loss
+
+
+each_frido = pytest.mark.parametrize(
+    "saved", sorted(ROOT.glob("tests/saved/v*/frido")), ids=lambda path: path.parent.name
+)
+CONDITIONS = {
+    "text": "a red cube",
+    "labels": ["blue sphere"],
+    "graph": [("red cube", "behind", "cyan cube")],
+    "layout": [("red cube", (0.1, 0.2, 0.5, 0.6))],
+}
+
+
+@torch.no_grad()
+def frido_outputs(pipe):
+    tokens = torch.stack([pipe.tokens(**{kind: given}) for kind, given in CONDITIONS.items()])
+    *_, last = pipe.moments(tokens, (16, 16), range(4), pipe.card.defaults)
+    return [
+        *last.noisy[1][:, :, 0, 0].flatten().tolist(),
+        *pipe.tokenizer.paint(last.noisy)[0, 0, 3].tolist(),
+    ]
+
+
+@each_frido
+def test_a_saved_frido_computes_what_it_did(saved):
+    expected = json.loads((saved / "expected.json").read_bytes())
+    assert frido_outputs(mc.load(saved, "cpu")) == pytest.approx(expected, abs=1e-4)
+
+
+@each_frido
+def test_a_saved_frido_run_resumes(saved, tmp_path):
+    shutil.copytree(saved / "training", tmp_path / "training")
+    record = run_recipe(TINY_FRIDO.lasting(None, 20), Scenes(8), tmp_path, device="cpu").card.training
+    before, after = (json.loads((x / "training/denoiser/log.json").read_bytes()) for x in (saved, tmp_path))
+    assert after[: len(before)] == before and before[-1]["step"] < record["denoiser"]["step"] == 20

@@ -16,7 +16,9 @@ SECONDS = 560
 
 def pieces(out: Path) -> dict[str, list[str]]:
     """Arguments for Python, by name."""
-    parts = [f"--part={part}" for part in ("decoding", "large", "flowers", "scale", "startup", "training")]
+    parts = [
+        f"--part={part}" for part in ("decoding", "large", "flowers", "frido", "scale", "startup", "training")
+    ]
     model = out / "scenes"
     larger = ["--recipe=scenes", "--set=width=256", "--set=depth=8", "--set=lr=0.003", f"--out={model}"]
     work = {

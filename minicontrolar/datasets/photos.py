@@ -91,7 +91,11 @@ class Photos(Dataset):
         # Decoders let other threads run. Those could leave the warning filters changed, so we restore them.
         with warnings.catch_warnings(), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             checks = pool.map(self.check, ranked[:CHECKED])
-            tops = list(tqdm(checks, "reading", len(ranked[:CHECKED]), unit="photo", delay=2, leave=False))
+            tops = list(
+                tqdm(
+                    checks, "reading", len(ranked[:CHECKED]), unit="photo", delay=2, leave=False, disable=None
+                )
+            )
         self.skipped.sort()
         ranked = [index for index in ranked if index not in self.broken]
         if len(ranked) < 2:

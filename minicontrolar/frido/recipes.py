@@ -60,4 +60,5 @@ FRIDO = FridoRecipe(
     generator=DenoiserConfig(depth=3),
     generator_training=DenoiserTraining(oblong=0.12, batch=40, finer=0.15, lr=3e-3, naming=0.15, pool=24_000),
     generator_budget=Budget(steps=18000),
+    defaults=Denoising(guidance=2.5),
 )

@@ -1,0 +1,47 @@
+"""Lesson 00 as a student meets it."""
+
+import shutil
+
+import pytest
+from browser import CHROMIUM, jupyter_lab
+from helpers import ROOT
+from playwright.sync_api import expect
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
+def test_a_stroke_and_a_slider_change_the_picture(tmp_path):
+    shutil.copy(ROOT / "notebooks/00_start_here.ipynb", tmp_path)
+    expect.set_options(timeout=60_000)
+    with jupyter_lab(tmp_path) as run:
+        page = run("00_start_here.ipynb")
+        canvas, picture = page.locator(".minicontrolar-canvas"), page.locator(".minicontrolar-picture")
+        expect(canvas).to_have_attribute("width", "256")
+        canvas.scroll_into_view_if_needed()
+        blank, frame = picture.screenshot(), canvas.bounding_box()
+
+        def changed_by(action, image):
+            before = image.get_attribute("src")
+            action()
+            expect(image).not_to_have_attribute("src", before)
+            return image.screenshot()
+
+        def stroke():
+            for i, (x, y) in enumerate([(60, 60), (200, 60), (200, 200), (60, 200), (60, 60)]):
+                page.mouse.move(frame["x"] + x, frame["y"] + y, steps=5)
+                if i == 0:
+                    page.mouse.down()
+            page.mouse.up()
+
+        def slide(owner):
+            owner.locator(".noUi-target").first.click(position={"x": 3, "y": 2})
+
+        drawn = changed_by(stroke, picture)
+        assert drawn != blank and changed_by(page.get_by_role("button", name="Undo").click, picture) == blank
+        frame = canvas.bounding_box()
+        assert changed_by(stroke, picture) == drawn
+        assert changed_by(lambda: slide(page.locator(".jp-OutputArea", has=canvas)), picture) != drawn
+        sliders = page.locator(".widget-interact")
+        assert sliders.locator("img").screenshot() != changed_by(
+            lambda: slide(sliders), sliders.locator("img")
+        )
+        assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
