@@ -38,6 +38,7 @@ def beside_authors(count: int, device: torch.device, repeats: int) -> Rows:
         lambda: pipe.generate(labels=LABELS, seed=0, num_images=count),
         lambda: pipe.decode(pipe.tokenizer.tokens(authors_way(pipe, tokens, how))),
     ]
-    ours, theirs = (min(seconds(work, device) for _ in range(repeats + 1)) for work in works)
+    rounds = [[seconds(work, device) for work in works] for _ in range(repeats + 1)]  # in turn, to be fair
+    ours, theirs = map(min, zip(*rounds[1:]))
     row = {"`frido`, 64x64: pictures": count, "Steps": f"2 x {how.steps}", "Ours": f"{ours:.3g} s"}
     return [row | {"The authors' way": f"{theirs:.3g} s", "Speed-up": f"{theirs / ours:.1f}x"}]

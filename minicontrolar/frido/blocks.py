@@ -42,7 +42,10 @@ class Modulation(nn.Module):
         return 1 + gamma, beta
 
     def forward(self, x: Tensor, maps: tuple[Tensor, Tensor] | None) -> Tensor:
-        return self.norm(x) if maps is None else maps[1].addcmul(self.norm(x), maps[0])
+        if maps is None:
+            return self.norm(x)
+        gain, bias = maps  # guidance doubles the batch, and both halves share them
+        return bias.addcmul(self.norm(x).unflatten(0, (-1, len(gain))), gain).flatten(0, 1)
 
 
 class Residual(nn.Module):

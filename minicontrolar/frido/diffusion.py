@@ -104,7 +104,7 @@ def denoise(
     for stage in range(model.scales):
         x = draw_noise((model.code_dim, grid[0] << stage, grid[1] << stage))
         # Training shrank the coarser scales to make room for noise, so they are shrunk here too.
-        coarser = [(1 - model.config.augmentation) * z.repeat(rows, 1, 1, 1) for z in finished]
+        coarser = [(1 - model.config.augmentation) * z for z in finished]
         given = model.prepare(stage, context, real, coarser, x.shape[2:])
         for t, next_t in zip(times, [*times[1:], -1]):
             velocity = model(x.repeat(rows, 1, 1, 1), x.new_full((1,), t / T), given)

@@ -116,7 +116,11 @@ class PyUNet(nn.Module):
         stacked, guide = self.place(top).T.unflatten(1, tuple(grid)), None
         if coarser:
             read = self.readers[stage - 1](join_scales(coarser)).contiguous(memory_format=torch.channels_last)
-            stacked, guide = (stacked, read) if self.modulated else (stacked + read, None)
+            stacked, guide = (
+                (stacked, read)
+                if self.modulated
+                else (stacked + read.repeat(len(real) // len(read), 1, 1, 1), None)
+            )
         halved = None if guide is None else F.avg_pool2d(guide, 2)
         blocks = self.trunk(stage).prepare(
             Known(context, real, guide, top), Known(context, real, halved, bottom)
