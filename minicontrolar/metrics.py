@@ -131,7 +131,9 @@ def bootstrap(score: Callable[[np.ndarray], float], count: int, resamples: int =
     Repeated pictures inflate a distance, so the resamples' spread is laid around the true score.
     """
     scores = [score(picks) for picks in np.random.default_rng(0).integers(count, size=(resamples, count))]
-    low, high = np.nanpercentile(scores, [2.5, 97.5]) - np.nanmean(scores) + score(np.arange(count))
+    true = score(np.arange(count))
+    shifted = np.nanpercentile(scores, [2.5, 97.5]) - np.nanmean(scores) + true
+    low, high = shifted.clip(min(0, np.nanmin(scores)), max(true, np.nanmax(scores)))  # no 100.1%
     return float(low), float(high)
 
 

@@ -7,6 +7,8 @@ from browser import CHROMIUM, jupyter_lab
 from helpers import ROOT
 from playwright.sync_api import expect
 
+import minicontrolar as mc
+
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
 def test_a_stroke_and_a_slider_change_the_picture(tmp_path):
@@ -40,6 +42,14 @@ def test_a_stroke_and_a_slider_change_the_picture(tmp_path):
         frame = canvas.bounding_box()
         assert changed_by(stroke, picture) == drawn
         assert changed_by(lambda: slide(page.locator(".jp-OutputArea", has=canvas)), picture) != drawn
+
+        def upload():
+            with page.expect_file_chooser() as chooser:
+                page.get_by_role("button", name="Upload a photo").click()
+            chooser.value.set_files(tmp_path / "large.png")
+
+        mc.scene(0).image.resize((2200, 2200)).save(tmp_path / "large.png", compress_level=0)  # 14 MB
+        changed_by(upload, page.locator(".jp-OutputArea", has=canvas).locator("img").first)
         sliders = page.locator(".widget-interact")
         assert sliders.locator("img").screenshot() != changed_by(
             lambda: slide(sliders), sliders.locator("img")

@@ -54,6 +54,7 @@ def test_the_bootstrap_matches_the_standard_error():
     values = np.random.default_rng(1).normal(size=400)
     low, high = metrics.bootstrap(lambda picks: values[picks].mean(), 400)
     assert low < values.mean() < high and high - low == pytest.approx(2 * 1.96 / 20, rel=0.25)
+    assert metrics.bootstrap(lambda picks: 100 * (picks > 0).mean(), 50)[1] == 100
 
 
 def test_true_scenes_score_best():

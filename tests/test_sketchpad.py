@@ -1,7 +1,6 @@
 """The sketchpad, with strokes sent as the browser sends them."""
 
 import io
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -23,14 +22,7 @@ def stroke(pad, points):
 
 
 def upload(pad, name, content):
-    file = {
-        "name": name,
-        "type": "",
-        "size": 1,
-        "content": memoryview(content),
-        "last_modified": datetime.now(UTC),
-    }
-    pad.upload.value = (file,)
+    pad.upload._handle_custom_msg({"name": name}, [memoryview(content)])
 
 
 def test_draw_undo_new_seed_and_save(tmp_path, monkeypatch):

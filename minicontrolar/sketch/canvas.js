@@ -3,7 +3,7 @@ export default {
   render({ model, el }) {
     const canvas = el.appendChild(document.createElement("canvas"));
     canvas.className = "minicontrolar-canvas";
-    canvas.style.cssText = "cursor: crosshair; touch-action: none; outline: 1px solid #999";
+    canvas.style.cssText = "cursor: crosshair; touch-action: none; margin: 2px; outline: 1px solid #999";
     const pen = canvas.getContext("2d");
     const background = new Image();
     let points = null;

@@ -18,8 +18,8 @@ from ..errors import InputError
 from ..frido.pipeline import FridoPipeline
 from ..images import Size, flatten, open_image, save_image
 from ..loading import load
-from .canvas import Canvas, png
 from .drawing import Drawing, Points, coloured, label_colour, show_layout
+from .widgets import Canvas, PhotoButton, png
 
 MODELS = ("clothes", "flowers", "scenes", "frido")
 SIZES = {f"{x}x{y}": (x, y) for x, y in ((64, 64), (80, 80), (96, 96), (96, 64), (64, 96), (128, 128))}
@@ -47,7 +47,7 @@ class Sketchpad(w.VBox):
         self.model = w.Dropdown(
             options=dict.fromkeys([*MODELS, model]).keys(), value=model, description="model"
         )
-        self.size = w.Dropdown(options=list(SIZES), description="size")
+        self.size = w.Dropdown(options=list(SIZES), value="80x80", description="size")
         self.tool, self.brush = w.Dropdown(description="draw"), w.Dropdown(description="with")
         self.choice, self.text = (
             w.Dropdown(description="prompt"),
@@ -56,7 +56,7 @@ class Sketchpad(w.VBox):
         self.strength = w.FloatSlider(
             1, min=0, max=1, step=0.1, description="strength", continuous_update=False
         )
-        self.upload = w.FileUpload(accept="image/*,.heic", description="Photo")
+        self.upload = PhotoButton()
         self.canvas, self.seen, self.result = Canvas(), w.Image(), w.Image()
         self.legend, self.message = w.HTML(), w.HTML()
         self.result.add_class("minicontrolar-picture")
@@ -65,11 +65,12 @@ class Sketchpad(w.VBox):
         self.buttons = {name: w.Button(description=name) for name in actions}
         for name, action in actions.items():
             self.buttons[name].on_click(lambda _, action=action: self.attempt(action))
-        changes = {self.model: self.change_model, self.tool: self.change_tool, self.upload: self.take_photo}
-        for control in (self.model, self.tool, self.upload, self.size, self.choice, self.text, self.strength):
+        changes = {self.model: self.change_model, self.tool: self.change_tool}
+        for control in (self.model, self.tool, self.size, self.choice, self.text, self.strength):
             control.observe(lambda change: self.attempt(changes.get(change.owner, lambda: None)), "value")
-        self.canvas.on_msg(
-            lambda _, content, buffers: self.attempt(lambda: self.add_stroke(content["points"]))
+        self.canvas.on_msg(lambda _, content, data: self.attempt(lambda: self.add_stroke(content["points"])))
+        self.upload.on_msg(
+            lambda _, content, data: self.attempt(lambda: self.take_photo(content["name"], data))
         )
 
         panels = {"you draw": self.canvas, "the model sees": self.seen, "the model draws": self.result}
@@ -188,14 +189,14 @@ class Sketchpad(w.VBox):
         else:
             self.history.append(replace(now, strokes=(*now.strokes, points)))
 
-    def take_photo(self) -> None:
-        files, self.upload.value = self.upload.value, ()  # so that the same file can come again
-        for file in files:
-            data = io.BytesIO(file["content"])
-            data.name = file["name"]  # for the error message
-            photo = flatten(open_image(data, at_least=2 * PANEL))
-            photo.thumbnail((4 * PANEL, 4 * PANEL))
-            self.history.append(replace(self.drawing, photo=photo, strokes=()))
+    def take_photo(self, name: str, buffers: list[bytes]) -> None:
+        if not buffers:
+            raise InputError(f"{name} is over 8 MB, and the browser cannot shrink it. Save it as a JPEG.")
+        data = io.BytesIO(buffers[0])
+        data.name = name  # for the error message
+        photo = flatten(open_image(data, at_least=2 * PANEL))
+        photo.thumbnail((4 * PANEL, 4 * PANEL))
+        self.history.append(replace(self.drawing, photo=photo, strokes=()))
 
     def undo(self) -> None:
         self.history = self.history[:-1] or self.history

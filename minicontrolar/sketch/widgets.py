@@ -1,4 +1,4 @@
-"""The surface that takes strokes. Its browser half is canvas.js."""
+"""The two widgets that ipywidgets lacks. Each has a half that runs in the browser."""
 
 import base64
 import io
@@ -18,10 +18,16 @@ def png(image: Image.Image) -> bytes:
 class Canvas(anywidget.AnyWidget):
     """Each stroke arrives as the message {"points": [[x, y], ...]}, in fractions of the picture."""
 
-    _esm = Path(__file__).with_suffix(".js").read_text("utf-8")
+    _esm = Path(__file__).with_name("canvas.js").read_text("utf-8")
     source = traitlets.Unicode().tag(sync=True)
     boxes = traitlets.Any(None).tag(sync=True)  # those that can be dragged; None for free lines
 
     def show(self, image: Image.Image) -> None:
         self.source = f"data:image/png;base64,{base64.b64encode(png(image)).decode()}"
         self.send({})
+
+
+class PhotoButton(anywidget.AnyWidget):
+    """A file arrives as the message {"name": ...}, with its bytes as a buffer unless they are too many."""
+
+    _esm = Path(__file__).with_name("photo_button.js").read_text("utf-8")
