@@ -236,8 +236,9 @@ def test_split_folders_are_not_classes_unless_they_have_company(tmp_path):
         flat(tmp_path / "a" / part)
     for part in ("train", "bus"):
         flat(tmp_path / "b" / part)
+    picture(tmp_path / "a/stray.png")
     split, vehicles = open_dataset(tmp_path / "a"), open_dataset(tmp_path / "b")
-    assert split.classes == ["cats", "dogs"] and vehicles.classes == ["bus", "train"]
+    assert split.classes == ["a", "cats", "dogs"] and vehicles.classes == ["bus", "train"]
     assert {split.records[i].path[:4] for i in split.held_out} == {"test"} and len(vehicles.train) > 14
 
 

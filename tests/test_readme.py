@@ -57,10 +57,22 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+def test_it_counts_the_claims_as_the_results_do():
+    verdicts = re.findall(
+        r"\| (reproduced|not reproduced|too close to call) \|", (ROOT / "docs/results.md").read_text("utf-8")
+    )
+    yes, no, close = map(verdicts.count, ("reproduced", "not reproduced", "too close to call"))
+    assert (
+        f"tested {len(verdicts)} claims" in README
+        and f"{yes} are reproduced, {no} are not, and {close} are" in README
+    )
+
+
 def test_the_papers_page_names_real_code():
-    table = (ROOT / "docs/paper.md").read_text("utf-8").partition("\n## ")[0]
-    names = re.findall(r"`(\w+\.[\w.]+)`", table)
-    assert len(names) > 20 and all(pkgutil.resolve_name(f"minicontrolar.{name}") for name in names)
+    page = (ROOT / "docs/paper.md").read_text("utf-8")
+    names = re.findall(r"`(\w+\.[\w.]+)`", page.partition("\n## ")[0])
+    names += [f"frido.{name}" for name in re.findall(r"`(\w+\.[\w.]+)`", page.partition("\n## Frido")[2])]
+    assert len(names) > 28 and all(pkgutil.resolve_name(f"minicontrolar.{name}") for name in names)
 
 
 def test_the_interface_pages_examples_run(command):

@@ -28,7 +28,7 @@ def class_folder(path: str) -> str:
 
 def folders(files: Listing) -> list[Record]:
     """Photos in one folder, or in one subfolder for each class."""
-    splits = {split_of(path) for path in files.pictures}
+    splits = {split_of(path) for path in files.pictures if "/" in path}
     if "" in splits or "train" not in splits:  # so "train" beside "bus" and "car" is a class
         return [Record(path, tidy(path.partition("/")[0]) * ("/" in path)) for path in files.pictures]
     return [Record(path, class_folder(path)) for path in files.pictures]

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -90,12 +91,8 @@ class Photos(Dataset):
         ranked = sorted(range(len(tickets)), key=tickets.__getitem__)
         # Decoders let other threads run. Those could leave the warning filters changed, so we restore them.
         with warnings.catch_warnings(), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            checks = pool.map(self.check, ranked[:CHECKED])
-            tops = list(
-                tqdm(
-                    checks, "reading", len(ranked[:CHECKED]), unit="photo", delay=2, leave=False, disable=None
-                )
-            )
+            checks, total = pool.map(self.check, ranked[:CHECKED]), len(ranked[:CHECKED])
+            highest_labels = list(tqdm(checks, "reading", total, delay=2, leave=False, disable=None))
         self.skipped.sort()
         ranked = [index for index in ranked if index not in self.broken]
         if len(ranked) < 2:
@@ -103,9 +100,10 @@ class Photos(Dataset):
                 f"{str(root)!r} holds {len(ranked)} readable pictures, and at least 2 are needed. "
                 + " ".join(["Put photos in it, or in one subfolder for each class.", *self.skipped[:3]])
             )
-        splits = {index: split_of(self.records[index].path) for index in ranked}
-        if set(splits.values()) == {"train", "held out"}:  # the folder's own split
-            self.held_out, self.train = ([i for i in ranked if splits[i] == s] for s in ("held out", "train"))
+        paths = {index: self.records[index].path for index in ranked}
+        if {split_of(path) for path in paths.values() if "/" in path} == {"train", "held out"}:
+            self.held_out = [index for index in ranked if split_of(paths[index]) == "held out"]
+            self.train = [index for index in ranked if split_of(paths[index]) != "held out"]
         else:  # scoring needs two
             least = 2 if len(ranked) >= 4 else 1
             count = np.clip(sum(tickets[i] < HELD_OUT_SHARE for i in ranked), least, len(ranked) - least)
@@ -114,7 +112,8 @@ class Photos(Dataset):
         self.names = [record.label or own_name for record in self.records]
         self.classes = sorted({self.names[index] for index in ranked})
         self.captioned = any(self.records[index].captions for index in self.train)
-        self.seg_labels = min(UNLABELLED, max(len(files.mask_names), 1 + max(tops))) * self.masked
+        labels = max(len(files.mask_names), 1 + max(highest_labels))
+        self.seg_labels = min(UNLABELLED, labels) if self.masked else 0
         self.mask_names = [*files.mask_names, *(f"label {n}" for n in range(len(files.mask_names), 255))]
         self.fingerprint = self.digest(sorted(ranked))
 
@@ -167,15 +166,13 @@ class Photos(Dataset):
         record = self.records[index]
 
         def make() -> Image.Image:
-            photo, source = (
-                self.photo(index),
-                record.mask if kind == "seg" and self.masked else record.control,
-            )
+            photo = self.photo(index)
+            source: Any = record.mask if kind == "seg" else record.control
             if kind == "depth" and not source:
                 return extract_control(photo, kind, model=self.reading.depth_model)
             if source and isinstance(source, str):
                 return read_control(self.root / source, kind, photo.size)
-            return read_control(paint_segments(source or [], record.size or photo.size), kind, photo.size)  # type: ignore[arg-type]
+            return read_control(paint_segments(source or [], record.size or photo.size), kind, photo.size)
 
         if kind == "seg" and not self.masked:
             raise InputError("These photos have no label maps. Add them as ADE20K or COCO do, or drop 'seg'.")
@@ -218,12 +215,9 @@ class Photos(Dataset):
         )
         left, top = x * (width - w), y * (height - h)
         right, bottom = min(width, left + w), min(height, top + h)
-        image, texts = resize(photo, size, (left, top, right, bottom)), record.captions
-        caption = (
-            texts[int(rng.integers(len(texts))) if rng else 0]
-            if texts
-            else self.names[index] * (not self.captioned)
-        )
+        image = resize(photo, size, (left, top, right, bottom))
+        texts = record.captions or ["" if self.captioned else self.names[index]]
+        caption = texts[int(rng.integers(len(texts))) if rng else 0]
         mirrored = mirror > 0.5 and not {"left", "right"} & {*split_words(caption)}
         window = left / width, top / height, right / width, bottom / height
         label = self.classes.index(self.names[index])

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -104,6 +105,19 @@ def rotary_side(name: str, released: Weights, stride: int) -> int:
     return math.isqrt(len(table)) if table is not None else int(pixels[1]) // stride  # type: ignore[index]
 
 
+def control_kinds(path: Path, kind: str | None) -> list[str]:
+    """What a ControlAR file was trained on. Only its name can tell."""
+    named = [AUTHORS_KINDS[word] for word in re.split(r"[\W_]", path.stem.lower()) if word in AUTHORS_KINDS]
+    named = ["canny", "softedge", "lineart"] if path.stem == "edge_base" else named[:1]
+    if kind and named and kind not in named:
+        raise InputError(
+            f"{path.name} takes {' or '.join(named)}, and not {kind}. Change the kind, or the file."
+        )
+    if not (kind or named):
+        raise InputError(f"Say which control {path.name} was trained on, as in kind='canny'.")
+    return [kind] if kind else named
+
+
 def load_released(
     model: Source,
     tokenizer: Source,
@@ -123,26 +137,16 @@ def load_released(
             "Give a LlamaGen or ControlAR file first, and then its tokenizer, such as vq_ds16_t2i.pt."
         )
     text, controlled = "cls_embedding.uncond_embedding" in released, "adapter_mlp.fc1.weight" in released
-    if (
-        "c2i" if text else "t2i"
-    ) in vq_path.name:  # the two have one shape, and would draw noise for each other
-        raise InputError(
-            f"{vq_path.name} is the other family's. This model needs vq_ds16_{'t2i' if text else 'c2i'}.pt."
-        )
-    named = [AUTHORS_KINDS[word] for word in re.split(r"[\W_]", path.stem.lower()) if word in AUTHORS_KINDS]
-    edges = ["canny", "softedge", "lineart"] if path.stem.startswith("edge") else []
-    kinds = ([kind] if kind else named[:1] or edges) * controlled
-    if controlled and not kinds or (kind and named and kind not in named):
-        raise InputError(
-            f"Say which control {path.name} was trained on, as in kind={[*named, 'canny'][0]!r}."
-        )
+    family, other = ("t2i", "c2i") if text else ("c2i", "t2i")
+    if other in vq_path.name:  # the two have one shape, and would draw noise for each other
+        raise InputError(f"{vq_path.name} is the other family's. This model needs vq_ds16_{family}.pt.")
+    kinds = control_kinds(path, kind) if controlled else []
 
     try:
         with torch.device("meta"):  # no memory until the file's own tensors are put in place
             vq = vq16.VQ16(vq_weights)
-            check_number(
-                "grid", grid := grid or rotary_side(path.stem, released, vq.stride), 1, 128, whole=True
-            )
+            grid = grid or rotary_side(path.stem, released, vq.stride)
+            check_number("grid", grid, 1, 128, whole=True)
             weights, released = keys.our_names(released), {}
             small = controlled and len(weights["vit.norm.weight"]) <= 384
             config = Unstored(text_encoder * text, grid, nearest=small and kinds[0] in ("canny", "seg"))
