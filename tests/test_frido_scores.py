@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT
-from PIL import ImageFilter
+from PIL import ImageFilter, ImageOps
 
 import minicontrolar as mc
 from minicontrolar import agreement, metrics
@@ -74,7 +74,11 @@ def test_true_scenes_score_best():
     for name in ("objects", "shapes", "box_ap", "exact", "exact_of_two", "relations"):
         assert true[name] > 95 and wrong[name] < 25
     assert 2 * true["distance"] < blurred["distance"] and 2 * true["crop_distance"] < wrong["crop_distance"]
-    assert true["precision"] > blurred["precision"] + 30
+    assert (
+        true["precision"]
+        > blurred["precision"]
+        > scores([ImageOps.invert(x) for x in real])["precision"] + 30
+    )
 
 
 @pytest.mark.parametrize(

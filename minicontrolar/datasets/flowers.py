@@ -1,7 +1,7 @@
 """TensorFlow's flower photos: 3,670 pictures of five species, CC BY 2.0, by the people in its LICENSE.txt."""
 
 import os
-import tarfile
+import shutil
 from pathlib import Path
 
 import pooch
@@ -27,11 +27,9 @@ def flowers_folder(download: bool = False) -> Path:
     try:
         with FileLock(cache / "download.lock"):
             if not photos.is_dir():
-                archive = pooch.retrieve(
-                    URL, f"sha256:{SHA256}", "flower_photos.tgz", cache, progressbar=True
-                )
-                with tarfile.open(archive) as tar:
-                    tar.extractall(unpacking, filter="data")
+                shutil.rmtree(unpacking, ignore_errors=True)  # what a stopped attempt left
+                unpack = pooch.Untar(extract_dir=unpacking.name)  # it runs only if the checksum is right
+                pooch.retrieve(URL, f"sha256:{SHA256}", "flower_photos.tgz", cache, unpack, progressbar=True)
                 (unpacking / photos.name).rename(photos)  # only a whole copy ever has the real name
     except (OSError, ValueError) as error:
         raise InputError(f"Could not fetch {URL}: {error} Try again, or give the path of a copy.") from None
