@@ -68,7 +68,7 @@ def gather_controls(
     from .controls import extract_control
     from .images import open_image
 
-    maps, inputs, wanted = {}, [], [kind.strip() for kind in kinds.split(",")]
+    maps, inputs, wanted = {}, [], parse_kinds(kinds)
     if photo and scene_number is not None:
         raise InputError("Both --image and --scene are given. Keep one.")
     if photo:
@@ -87,6 +87,11 @@ def gather_controls(
         inputs.append(Path(file).expanduser())
         maps[name] = open_image(file)
     return maps, inputs
+
+
+def parse_kinds(text: str) -> list[str]:
+    """Each of the names between the commas, once."""
+    return list(dict.fromkeys(kind.strip() for kind in text.split(",")))
 
 
 def parse_pairs(text: str, option: str) -> dict[str, str]:

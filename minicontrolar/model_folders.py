@@ -16,13 +16,9 @@ from .files import write_atomically
 BUNDLED = Path(__file__).parent / "weights"
 
 
-def bundled_names() -> list[str]:
-    return sorted(config.parent.name for config in BUNDLED.glob("*/config.json"))
-
-
 def find_model(name: str | os.PathLike[str]) -> Path:
     """A plain name is a bundled model if there is one; anything else is a path."""
-    bundled = bundled_names()
+    bundled = sorted(config.parent.name for config in BUNDLED.glob("*/config.json"))
     if name in bundled and Path(name, "config.json").is_file():
         raise InputError(
             f"{name!r} is both a bundled model and a folder here. Write ./{name} for the folder."

@@ -28,9 +28,7 @@ Maps = Mapping[str, Image.Image]
 
 
 class Pipeline:
-    tokens_at_once = (
-        8192  # many pictures are made in chunks, so memory stays bounded; CUDA takes 4 times this
-    )
+    tokens_at_once = 8192  # many pictures come in chunks, so memory stays bounded; CUDA takes 4 times this
     check_size = staticmethod(check_output_size)
 
     def __init__(

@@ -70,7 +70,7 @@ class Recipe(Stages):
         super().rehearse(data)
 
     def like(self, start: Pipeline) -> "Recipe":
-        """For fine-tuning `start`: its architecture, its controls and its way of sampling."""
+        """For fine-tuning `start`: its architecture, controls and sizes, at half the learning rate."""
         how = replace(
             self.generator_training, kind=",".join(start.card.control_kinds), sides=start.card.sides
         )

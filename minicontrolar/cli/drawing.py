@@ -79,16 +79,17 @@ def generate(
 
     from ..loading import load  # only now, so that a wrong file is reported before torch loads
     from ..pipeline import Pipeline
-    from ..released import load_released
 
     if tokenizer:
+        from ..released import load_released
+
         pipe = load_released(model, tokenizer, next(iter(maps), None), text_encoder, dtype, device, grid)
     else:
         pipe = load(model, device, dtype)
     own, others = (for_controlar, for_frido) if isinstance(pipe, Pipeline) else (for_frido, for_controlar)
-    for name in (name for name, value in others.items() if value is not None):
+    if misplaced := [name for name, value in others.items() if value is not None]:
         method = "Frido" if others is for_frido else "ControlAR"
-        option = OPTION_NAMES.get(name, name.replace("_", "-"))
+        option = OPTION_NAMES.get(misplaced[0], misplaced[0].replace("_", "-"))
         raise InputError(f"--{option} is for {method} models, and {model!r} is not one. Change --model.")
     pictures = pipe.generate(prompt, size=pixels, guidance=guidance, seed=seed, num_images=num_images, **own)
     for picture, path in zip(pictures, paths):

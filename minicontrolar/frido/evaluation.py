@@ -101,9 +101,11 @@ def realism_scores(
         fit = LinearDiscriminantAnalysis("lsqr", shrinkage=0.1).fit(real, [e.label for e in others])
         chances = torch.from_numpy(fit.predict_proba(points))
         scores["inception_style"] = lambda picks: metrics.inception_style_score(chances[picks])
+    if kind != "layout":
+        return scores
     cut = [crops(image, example) for image, example in zip(images, examples)]
     true = [crop for example in others for crop in crops(example.image, example)]
-    if kind == "layout" and all(cut) and len(true) > 1:  # the paper's SceneFID
+    if all(cut) and len(true) > 1:  # the paper's SceneFID
         rows = features([crop for each in cut for crop in each]).split([len(each) for each in cut])
         scores["crop_distance"] = distance_of([each.flatten(0, 1) for each in rows], features(true))
     return scores

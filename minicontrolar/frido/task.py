@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from ..arguments import parse_kinds
 from ..datasets.base import Dataset, Example
 from ..devices import pick_device
 from ..errors import check_number, look_up
@@ -48,7 +48,7 @@ class DenoiserTraining:
 
     @property
     def kinds(self) -> list[str]:
-        return list(dict.fromkeys(kind.strip() for kind in self.kind.split(",")))
+        return parse_kinds(self.kind)
 
 
 class DenoiserTask:
@@ -104,8 +104,8 @@ class DenoiserTask:
                 .long()
                 .to(self.device)
             )
-            some: Any = [[x[:count] for x in group] for group in (pyramid, noises)]
-            losses.append(stage_loss(self.model, stage, some[0], some[1], t, context[:count], real[:count]))
+            clean, noise = [z[:count] for z in pyramid], [z[:count] for z in noises]
+            losses.append(stage_loss(self.model, stage, clean, noise, t, context[:count], real[:count]))
         return torch.stack(losses)
 
     def loss(self, rng: np.random.Generator) -> Tensor:

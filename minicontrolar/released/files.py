@@ -69,10 +69,8 @@ def read_weights(path: Path) -> Weights:
     return dict(saved)
 
 
-def fill(
-    network: nn.Module, weights: Weights, path: Path, device: torch.device, dtypes: Mapping[str, torch.dtype]
-) -> None:
-    """Strictly, into a network on the meta device. `dtypes` gives the dtype by prefix; the rest is fp32."""
+def fill(network: nn.Module, weights: Weights, path: Path, device: torch.device, dtype: torch.dtype) -> None:
+    """Strictly, into a network on the meta device. A backbone gets `dtype`, and the rest is fp32."""
     wanted = {name: x.shape for name, x in network.state_dict().items()}
     faults = [f"{name} is missing" for name in wanted if name not in weights]
     faults += [f"{name} is unexpected" for name in weights if name not in wanted]
@@ -82,8 +80,6 @@ def fill(
     if faults:
         raise InputError(f"{str(path)!r} is not in the released layout: {'; '.join(faults[:5])}.")
     for name, tensor in weights.items():
-        weights[name] = tensor.to(
-            device, next((d for p, d in dtypes.items() if name.startswith(p)), torch.float32)
-        )
+        weights[name] = tensor.to(device, dtype if name.startswith("backbone.") else torch.float32)
     network.load_state_dict(weights, assign=True)
     network.eval().requires_grad_(False)

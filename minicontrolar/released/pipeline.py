@@ -162,8 +162,8 @@ def load_released(
             f"{text_encoder!r} has {width} features, and {path.name} reads {generator.no_caption.shape[1]}. "
             "Name the text_encoder that it was trained with: for the released files, google/flan-t5-xl."
         )
-    fill(vq, vq_weights, vq_path, device, {})
-    fill(generator, weights, path, device, {"backbone.": dtype})
+    fill(vq, vq_weights, vq_path, device, dtype)
+    fill(generator, weights, path, device, dtype)
 
     sides = (512, 1024) if grid == 48 and controlled else (grid * vq.stride,) * 2
     defaults = (

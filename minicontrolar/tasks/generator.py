@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from ..arguments import parse_kinds
 from ..controls import KINDS, outlines, visible
 from ..datasets.base import Dataset, Example, random_size
 from ..devices import pick_device
@@ -55,7 +56,7 @@ class GeneratorTraining:
 
     @property
     def kinds(self) -> list[str]:
-        return list(dict.fromkeys(kind.strip() for kind in self.kind.split(",")))
+        return parse_kinds(self.kind)
 
 
 class GeneratorTask:
