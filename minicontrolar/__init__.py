@@ -4,34 +4,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .common.errors import InputError
+    from .common.images import read_image
     from .controls import extract_control, read_control
+    from .course.sketch.pad import sketchpad
     from .datasets.scenes import scene
-    from .errors import InputError
-    from .images import read_image
-    from .loading import load
+    from .experiments.compare import compare
+    from .pipeline.loading import load
     from .released import load_released
-    from .sketch.pad import sketchpad
+    from .variants.plugins import register
 
 __all__ = [
     "InputError",
+    "compare",
     "extract_control",
     "load",
     "load_released",
     "read_control",
     "read_image",
+    "register",
     "scene",
     "sketchpad",
 ]
 
 _HOMES = {
-    "InputError": "errors",
+    "InputError": "common.errors",
+    "compare": "experiments.compare",
     "extract_control": "controls",
-    "load": "loading",
+    "load": "pipeline",
     "load_released": "released",
     "read_control": "controls",
-    "read_image": "images",
+    "read_image": "common.images",
+    "register": "variants.plugins",
     "scene": "datasets.scenes",
-    "sketchpad": "sketch.pad",
+    "sketchpad": "course.sketch.pad",
 }
 
 

@@ -20,8 +20,9 @@ from .orders import Plan
 
 def mlp(inputs: int, width: int, gelu: str = "none") -> nn.Module:
     """With no biases, no control gives no addition. The released models use the "tanh" form of GELU."""
-    first, second = nn.Linear(inputs, width, bias=False), nn.Linear(width, width, bias=False)
-    return nn.Sequential(first, nn.GELU(gelu), second)
+    return nn.Sequential(
+        nn.Linear(inputs, width, bias=False), nn.GELU(gelu), nn.Linear(width, width, bias=False)
+    )
 
 
 class ConditionalDecoding(nn.Module):

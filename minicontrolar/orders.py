@@ -57,11 +57,4 @@ def on_fixed_grid(plan: Plan, side: int) -> Plan:
     return replace(plan, positions=torch.where(plan.positions < 0, -1, claimed))
 
 
-def canvas_places(plan: Plan) -> Tensor:
-    """(n, 4): how far down and across the picture each slot's cell lies, and how small the grid is."""
-    cells = coordinates(plan.cells, plan.grid[1])
-    sides = cells.new_tensor(plan.grid).expand_as(cells)
-    return 2 * torch.cat([(cells + 0.5) / sides, 12 / sides.clamp(min=8)], dim=1) - 1
-
-
 ORDERS: dict[str, Callable[..., Plan]] = {"raster": raster, "wavefront": wavefront}

@@ -42,10 +42,12 @@ class Prefilling(nn.Module):
         cache: Cache | None,
     ) -> Tensor:
         """Run the backbone on the inputs `x` of `slots`, after the prefix."""
-        positions, steps, wanted = plan.positions[slots], plan.steps[slots], x.shape[1]
+        positions, steps = plan.positions[slots], plan.steps[slots]
+        wanted = x.shape[1]
         if not slots.start:  # later passes find the prefix in the cache
             n = control.shape[1]
             x = torch.cat([control, x], dim=1)
             places = coordinates(torch.arange(n, device=x.device), plan.grid[1])  # each at its own cell
-            positions, steps = torch.cat([places, positions]), torch.cat([torch.arange(-n, 0), steps])
+            positions = torch.cat([places, positions])
+            steps = torch.cat([torch.arange(-n, 0), steps])
         return backbone(x, positions, steps, cache)[:, -wanted:]

@@ -1,25 +1,30 @@
 """Recipes: the settings that take a data set to a finished model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
-from .card import Card, new_generator
-from .datasets import Dataset, Photos
+from .common.errors import InputError
+from .common.prompts import split_words
+from .common.settings import Denoising, Sampling
+from .datasets import Dataset, Photos, Scenes
 from .datasets.base import random_size
-from .frido.recipes import FRIDO
+from .frido.conditions import KINDS
+from .frido.msvq import PyramidConfig, PyramidTokenizer
+from .frido.unet import DenoiserConfig
 from .model import GeneratorConfig
-from .pipeline import Pipeline
-from .sampling import Sampling
-from .stages import Stages, run_recipe
-from .tasks.generator import GeneratorTask, GeneratorTraining
-from .tasks.tokenizer import TokenizerTraining
+from .pipeline import Card, ControlARPipeline, FridoCard, FridoPipeline
 from .training import Budget
+from .training.denoiser import DenoiserTraining
+from .training.generator import GeneratorTraining
+from .training.runs import Stages, run_recipe
+from .training.tokenizer import TokenizerTraining
+from .variants.generator import VariantConfig
+from .variants.guidance import PromptGuidance
 from .vq import Tokenizer, TokenizerConfig
 
-__all__ = ["RECIPES", "Recipe", "run_recipe"]
+__all__ = ["RECIPES", "FridoRecipe", "Recipe", "run_recipe"]
 
 
 @dataclass(frozen=True)
@@ -27,62 +32,106 @@ class Recipe(Stages):
     """For ControlAR."""
 
     tokenizer: TokenizerConfig = TokenizerConfig()
-    generator: GeneratorConfig = GeneratorConfig(width=128, depth=4)
+    generator: Any = GeneratorConfig(width=128, depth=4)
     generator_training: GeneratorTraining = GeneratorTraining(sides=(48, 96), batch_tokens=3072)
-    defaults: Sampling = Sampling(min_p=0.05)
-    defaults_without_control: Sampling | None = Sampling()
+    defaults: Sampling = PromptGuidance(min_p=0.05)
+    defaults_without_control: Sampling | None = PromptGuidance()
 
-    def card(self, data: Dataset, command: str = "") -> Card:
-        how = self.generator_training
+    def __post_init__(self) -> None:
+        # So that `changed` reaches the settings of our aids too.
+        config, colour = VariantConfig(**asdict(self.generator)), "colour" in self.generator_training.kinds
+        object.__setattr__(self, "generator", replace(config, colour_path=colour))
+
+    def card(self, data: Dataset) -> Card:
+        config = self.generator_training
         words, longest = data.vocabulary() if self.generator.text == "words" else ([], 0)
-        card = Card(data.classes, how.kinds, how.sides, data.seg_labels, self.defaults, command)
+        card = Card(data.classes, config.kinds, config.sides, data.seg_labels, self.defaults)
         return replace(
-            card, defaults_without_control=self.defaults_without_control, words=words, longest_prompt=longest
+            card,
+            defaults_without_control=self.defaults_without_control,
+            words=words,
+            longest_prompt=longest,
+            palette=[*map(list, data.palette)],
         )
 
     def new_tokenizer(self) -> Tokenizer:
         return Tokenizer(self.tokenizer)
 
-    def new_pipeline(self, tokenizer: Tokenizer, card: Card, pretrained: bool = False) -> Pipeline:
-        return Pipeline(tokenizer, new_generator(self.generator, tokenizer, card, pretrained), card)
-
-    def new_task(self, pipe: Pipeline, data: Dataset, device: torch.device | None = None) -> GeneratorTask:
-        return GeneratorTask(
-            pipe.generator, pipe.tokenizer, data, self.generator_training, device, pipe.card.sampling
-        )
+    def new_pipeline(self, tokenizer: Tokenizer, card: Card) -> ControlARPipeline:
+        return ControlARPipeline.untrained(tokenizer, self.generator, card)
 
     def suited_to(self, data: Dataset) -> "Recipe":
         if not isinstance(data, Photos):
             return self
         wishes = {
             "text=words": data.captioned and not self.generator.text,
+            "colour_words=false": data.captioned,
             "outlines=0": data.paired,  # those would come from the photo, and not from its given map
+            "sketches=0": data.paired,
             "kind=seg": data.masked,
             "kind=depth": bool(data.reading.depth_model),
         }
         return self.changed([setting for setting, wanted in wishes.items() if wanted])
 
     def rehearse(self, data: Dataset) -> None:
-        how, stride = self.generator_training, self.tokenizer.stride
-        size = random_size(np.random.default_rng(0), how.sides, stride, how.max_tokens * stride**2)
-        for kind in how.kinds:
+        config, stride = self.generator_training, self.tokenizer.stride
+        size = random_size(np.random.default_rng(0), config.sides, stride, config.max_tokens * stride**2)
+        for kind in config.kinds:
             data.example(data.train[0], size).control(kind)
         super().rehearse(data)
 
-    def like(self, start: Pipeline) -> "Recipe":
-        """For fine-tuning `start`: its architecture, controls and sizes, at half the learning rate."""
-        how = replace(
+    def like(self, start: ControlARPipeline) -> "Recipe":
+        """For fine-tuning `start`: its architecture, controls, sizes and sampling, at half the rate."""
+        config = replace(
             self.generator_training, kind=",".join(start.card.control_kinds), sides=start.card.sides
         )
-        parts = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}
-        return replace(self, **parts, generator_training=replace(how, lr=how.lr / 2))  # type: ignore[arg-type]
+        parts: dict[str, Any] = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}
+        parts |= {name: getattr(start.card, name) for name in ("defaults", "defaults_without_control")}
+        return replace(self, **parts, generator_training=replace(config, lr=config.lr / 2))
 
 
+@dataclass(frozen=True)
+class FridoRecipe(Stages):
+    tokenizer: PyramidConfig = PyramidConfig()
+    tokenizer_training: TokenizerTraining = TokenizerTraining(sides=(64, 64), batch=8, lr=3e-3, pool=4000)
+    generator: DenoiserConfig = DenoiserConfig()
+    generator_training: DenoiserTraining = DenoiserTraining()
+    defaults: Denoising = Denoising()
+
+    def card(self, data: Dataset) -> FridoCard:
+        config, (words, longest), (objects, relations) = (
+            self.generator_training,
+            data.vocabulary(),
+            data.things(),
+        )
+        words = list(dict.fromkeys([*words, *(word for name in objects for word in split_words(name))]))
+        boxed = any(example.layout() for example in data.examples(data.train[:50], (config.side,) * 2))
+        has = {"text": True, "labels": boxed or not data.captioned, "graph": bool(relations), "layout": boxed}
+        kinds = [kind for kind in KINDS if kind in config.kinds and has[kind]]
+        if not kinds:
+            raise InputError(f"The data has none of these conditions: {config.kind}. Leave out --kind.")
+        most = 3 if isinstance(data, Scenes) else 8 if boxed else 1
+        return FridoCard(kinds, config.side, words, objects, relations, longest, most, self.defaults)
+
+    def new_tokenizer(self) -> PyramidTokenizer:
+        return PyramidTokenizer(self.tokenizer)
+
+    def new_pipeline(self, tokenizer: PyramidTokenizer, card: FridoCard) -> FridoPipeline:
+        return FridoPipeline(tokenizer, self.generator, card)
+
+
+FRIDO = FridoRecipe(
+    tokenizer_budget=Budget(steps=6000),
+    generator=DenoiserConfig(depth=3),
+    generator_training=DenoiserTraining(oblong=0.12, batch=40, finer=0.15, lr=3e-3, naming=0.15, pool=24_000),
+    generator_budget=Budget(steps=18000),
+    defaults=Denoising(guidance=2.5),
+)
 SCENES = Recipe(
     tokenizer=TokenizerConfig(encoder_kernel=1, decoder_width=64, decoder_blocks=3),
     tokenizer_training=TokenizerTraining(sides=(48, 96), batch=8, lr=3e-3),
     tokenizer_budget=Budget(steps=3000),
-    generator=GeneratorConfig(
+    generator=VariantConfig(
         width=128, depth=5, encoder="survey-cnn", text="words", canvas=True, find_words=True
     ),
     generator_training=GeneratorTraining(
@@ -97,17 +146,17 @@ SCENES = Recipe(
         foresight=0.1,
     ),
     generator_budget=Budget(steps=12000),
-    defaults=Sampling(temperature=0.9),
+    defaults=PromptGuidance(temperature=0.9),
     defaults_without_control=None,
 )
 RAMP = replace(
     SCENES,
-    generator=GeneratorConfig(96, 3, 3, "raster", encoder="waves", text="words", fixed_grid=16),
+    generator=VariantConfig(96, 3, 3, "raster", encoder="waves", text="words", fixed_grid=16),
     generator_training=GeneratorTraining(
         "ramp", (40, 96), 1728, lr=6e-3, drop_control=0.25, side_step=2, max_tokens=256, foresight=0.1
     ),
     generator_budget=Budget(steps=5000),
-    defaults=Sampling(),
+    defaults=PromptGuidance(),
 )
 RECIPES: dict[str, Any] = {
     "default": Recipe(),
@@ -115,15 +164,19 @@ RECIPES: dict[str, Any] = {
         tokenizer=TokenizerConfig(codes=4096, encoder_width=80, encoder_blocks=3),
         tokenizer_training=TokenizerTraining(batch=8, lr=4e-3),
         tokenizer_budget=Budget(steps=7000),
-        generator=GeneratorConfig(width=192, depth=5, heads=3),
-        generator_training=GeneratorTraining(batch_tokens=3072),
-        generator_budget=Budget(steps=5000),
+        generator=VariantConfig(width=192, depth=5, heads=3, canvas=True, colour_words=True),
+        generator_training=GeneratorTraining(
+            "canny,colour", batch_tokens=3072, outlines=0, sketches=0.3, colours=0.45, blind=0.15
+        ),
+        generator_budget=Budget(steps=10000),
         decoder_training=TokenizerTraining(
             batch=6, lr=1e-3, perceptual=1.0, adversarial=0.2, decoder_only=True
         ),
-        decoder_budget=Budget(steps=2500),
-        defaults=Sampling(guidance=4.0, prompt_guidance=6.0, min_p=0.15),
-        defaults_without_control=Sampling(guidance=8.0, temperature=1.7, min_p=0.01),
+        decoder_budget=Budget(steps=7000),
+        defaults=PromptGuidance(guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.1),
+        defaults_without_control=PromptGuidance(
+            guidance=1.0, prompt_guidance=7.0, temperature=1.05, min_p=0.001
+        ),
     ),
     "clothes": Recipe(
         tokenizer=TokenizerConfig(codes=2048, decoder_width=80),
@@ -138,7 +191,7 @@ RECIPES: dict[str, Any] = {
             (48, 96), 6, 1e-3, perceptual=1.0, adversarial=0.1, decoder_only=True
         ),
         decoder_budget=Budget(steps=1500),
-        defaults=Sampling(guidance=1.75, min_p=0.03),
+        defaults=PromptGuidance(guidance=1.75, min_p=0.03),
     ),
     "scenes-tiny": Recipe(
         tokenizer=TokenizerConfig(codes=512, encoder_kernel=1, decoder_width=48, decoder_blocks=3),
@@ -149,7 +202,7 @@ RECIPES: dict[str, Any] = {
             sides=(48, 48), batch_tokens=12 * 144, lr=6e-3, drop_control=0.4, outlines=0
         ),
         generator_budget=Budget(steps=2400),
-        defaults=Sampling(guidance=1.0, prompt_guidance=2.0, temperature=0.8),
+        defaults=PromptGuidance(guidance=1.0, prompt_guidance=2.0, temperature=0.8),
         defaults_without_control=None,
     ),
     "scenes": SCENES,
@@ -158,3 +211,14 @@ RECIPES: dict[str, Any] = {
     "scenes-rows": RAMP.changed(["fixed_grid=0"]),
 }
 RECIPES["scenes-mamba"] = RECIPES["scenes-tiny"].changed(["backbone=mamba", "depth=6", "heads=4"])
+RECIPES["flowers-ramp"] = replace(
+    RECIPES["flowers"],
+    generator=GeneratorConfig(128, 4, 4, "raster", encoder="waves", fixed_grid=24),
+    generator_training=GeneratorTraining(
+        "ramp", (40, 160), 2048, lr=5e-3, drop_control=0.15, side_step=2, max_tokens=640
+    ),
+    generator_budget=Budget(steps=4500),
+    decoder_training=None,
+    defaults=PromptGuidance(guidance=1, prompt_guidance=3),
+    defaults_without_control=None,
+)

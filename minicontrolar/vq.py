@@ -3,8 +3,6 @@
 Axes: b pictures, (h, w) the token grid, c channels. One token stands for `stride` x `stride` pixels.
 """
 
-import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +10,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from .layers import ResidualBlock
+from .common.layers import ResidualBlock, pad_to_grid
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,9 @@ class Quantizer(nn.Module):
     def nearest(self, z: Tensor) -> Tensor:
         # Between unit vectors, the smallest distance is the largest dot product. Close calls need fp32.
         with torch.autocast(z.device.type, enabled=False):
-            return (z.float() @ self.codebook.T).argmax(-1)
+            codebook = self.codebook
+            chunks = z.float().flatten(0, -2).split(128 if z.is_cpu else 8192)  # to stay in the cache
+            return torch.cat([(chunk @ codebook.T).argmax(-1) for chunk in chunks]).view(z.shape[:-1])
 
     def forward(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """Vectors (..., code_dim) -> their codes, and a loss that pulls vectors and codes together."""
@@ -96,41 +96,23 @@ class Tokenizer(nn.Module):
         self.quantizer = Quantizer(config.codes, config.code_dim)
         self.decoder = make_decoder(config.code_dim, config.decoder_width, config.decoder_blocks, stride)
 
-    def vectors(self, pixels: Tensor) -> Tensor:
+    def encode_vectors(self, pixels: Tensor) -> Tensor:
         """(b, 3, height, width) in [-1, 1] -> (b, h, w, code_dim), before quantising."""
         pixels = pad_to_grid(pixels, self.config.stride, "replicate")
         return rearrange(self.encoder(pixels), "b c h w -> b h w c")
 
-    def paint(self, vectors: Tensor) -> Tensor:
+    def decode_vectors(self, vectors: Tensor) -> Tensor:
         return self.decoder(rearrange(vectors, "b h w c -> b c h w"))
 
     def encode(self, pixels: Tensor) -> Tensor:
         """Pixels -> tokens (b, h, w)."""
-        return self.quantizer.nearest(self.vectors(pixels))
-
-    def codes(self, pixels: Tensor) -> Tensor:
-        return self.quantizer.codebook[self.encode(pixels)]
+        return self.quantizer.nearest(self.encode_vectors(pixels))
 
     def decode(self, tokens: Tensor) -> Tensor:
         """Tokens (b, h, w) -> pixels (b, 3, h * stride, w * stride), roughly in [-1, 1]."""
-        return self.paint(self.quantizer.codebook[tokens])
+        return self.decode_vectors(self.quantizer.codebook[tokens])
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The round trip with gradients: the reconstruction, and the quantiser's loss."""
-        codes, loss = self.quantizer(self.vectors(pixels))
-        return self.paint(codes)[..., : pixels.shape[-2], : pixels.shape[-1]], loss
-
-    def fingerprint(self) -> str:
-        return fingerprint([self.quantizer])
-
-
-def fingerprint(books: Sequence[Quantizer]) -> str:
-    """Names what the tokens mean. A generator works only with the tokenizer that it learned from."""
-    saved = torch.cat([book.vectors.detach().half().cpu() for book in books])  # models are stored in fp16
-    return hashlib.sha256(saved.numpy().tobytes()).hexdigest()[:16]
-
-
-def pad_to_grid(pixels: Tensor, stride: int, mode: str = "constant") -> Tensor:
-    """Extend the right and bottom sides to a whole number of tokens."""
-    height, width = pixels.shape[-2:]
-    return F.pad(pixels, (0, -width % stride, 0, -height % stride), mode)
+        codes, loss = self.quantizer(self.encode_vectors(pixels))
+        return self.decode_vectors(codes)[..., : pixels.shape[-2], : pixels.shape[-1]], loss

@@ -1,21 +1,24 @@
 """Tiny models and recipes that the tests share."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 
+from minicontrolar.datasets import Scenes
 from minicontrolar.frido.diffusion import Denoising
 from minicontrolar.frido.msvq import PyramidConfig
-from minicontrolar.frido.recipes import FridoRecipe
-from minicontrolar.frido.task import DenoiserTraining
 from minicontrolar.frido.unet import DenoiserConfig
-from minicontrolar.model import Generator, GeneratorConfig
-from minicontrolar.recipes import Recipe
-from minicontrolar.tasks.generator import GeneratorTraining
-from minicontrolar.tasks.tokenizer import TokenizerTraining
+from minicontrolar.model import GeneratorConfig
+from minicontrolar.recipes import FridoRecipe, Recipe
 from minicontrolar.training import Budget
+from minicontrolar.training.denoiser import DenoiserTraining
+from minicontrolar.training.generator import GeneratorTraining
+from minicontrolar.training.tokenizer import TokenizerTask, TokenizerTraining
+from minicontrolar.variants.catalogue import build_generator
+from minicontrolar.variants.generator import VariantConfig
 from minicontrolar.vq import TokenizerConfig
 
 ROOT = Path(__file__).parent.parent
@@ -51,13 +54,33 @@ TINY_FRIDO = FridoRecipe(
 def random_generator(**settings):
     """No weight is zero: with the head as it starts, every logit is 0 and every comparison would pass."""
     torch.manual_seed(0)
-    config = GeneratorConfig(**{"width": 32, "depth": 4, "heads": 2, "encoder": "small-cnn"} | settings)
+    config = VariantConfig(**{"width": 32, "depth": 4, "heads": 2, "encoder": "small-cnn"} | settings)
     model = (
-        Generator(config, F.normalize(torch.randn(20, 8)), stride=4, classes=3).eval().requires_grad_(False)
+        build_generator(config, F.normalize(torch.randn(20, 8)), stride=4, classes=3)
+        .eval()
+        .requires_grad_(False)
     )
     for weight in model.parameters():
         weight += 0.1 * torch.randn_like(weight) / max(1, weight[0].numel() / 32) ** 0.5
     return model
+
+
+def random_control(model, b, grid, seed=0):
+    maps = torch.rand(b, 1, 4 * grid[0], 4 * grid[1], generator=torch.Generator().manual_seed(seed))
+    return model.encode_control(maps.to(model.codebook.device))
+
+
+def new_task(name, seed=0, device="cpu", data=None, **settings):
+    torch.manual_seed(0)
+    tokenizer, data = TINY.new_tokenizer(), data or Scenes(20)
+    data.held_out = data.held_out[:4]
+    if name == "tokenizer":
+        torch.manual_seed(seed)
+        return TokenizerTask(
+            tokenizer, data, replace(TINY.tokenizer_training, **{"adversarial": 0.1} | settings), device
+        )
+    recipe = replace(TINY, generator_training=replace(TINY.generator_training, **settings))
+    return recipe.new_task(data, tokenizer, seed, device)
 
 
 def same_weights(a, b):

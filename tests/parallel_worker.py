@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
-from test_training import new_task
+from helpers import new_task
 
-from minicontrolar import cli, parallel, training
-from minicontrolar.checkpoints import write_tensors
-from minicontrolar.training import Budget, train
+from minicontrolar import cli
+from minicontrolar.common.tensor_files import write_tensors
+from minicontrolar.training import Budget, loop, parallel, train
 
 out = Path(sys.argv[1])
 with parallel.joined("cpu"):
@@ -21,7 +21,7 @@ with parallel.joined("cpu"):
         list(train(resumed, Budget(4), out / name, reports=2))
         for run, task in {"whole": whole, "resumed": resumed}.items():
             write_tensors(out / f"{name}-{run}-{parallel.rank()}", task.networks.state_dict())
-    with patch.object(training, "mixed_precision", nullcontext):
+    with patch.object(loop, "mixed_precision", nullcontext):
         list(train(exact := new_task("generator"), Budget(4), reports=1))
     write_tensors(out / f"fp32-{parallel.rank()}", exact.networks.state_dict())
     sys.argv[1:] = (

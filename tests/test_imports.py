@@ -1,23 +1,25 @@
 """Imports run one way: a file may use its own layer and those below, and no two files need each other."""
 
 import ast
+import subprocess
+import sys
 from fnmatch import fnmatch
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 from helpers import ROOT
 
+METHOD = "vq encoder conditional_decoding prefilling orders model sampling backbones.* frido.*"
 LAYERS = [  # from the top
     "__main__ __init__ cli.*",
-    "teaching.* course.* sketch.* experiments.* benchmark.*",
-    "recipes stages loading fine_tuning pipeline evaluation tasks.* training card "
-    "released.pipeline released.__init__ released.imitation "
-    "frido.recipes frido.task frido.pipeline frido.evaluation frido.examples frido.naming",
-    "judge agreement metrics losses datasets.* controls lines masks images tensors arguments text_files "
-    "checkpoints model_folders files released.files",
-    "model sampling vq encoder conditional_decoding prefilling fusions orders layers text_encoder "
-    "backbones.* speed.* frido.* released.*",
-    "errors devices prompts pretrained optimizers parallel layouts",
+    "course.*",
+    "experiments.*",
+    "recipes training.* released.* metrics.evaluation",
+    "pipeline.* metrics.*",
+    "variants.* datasets.*",
+    "controls.*",
+    METHOD,
+    "common.*",
 ]
 FILES = {
     ".".join(p.with_suffix("").parts[len(ROOT.parts) + 1 :]): p for p in ROOT.glob("minicontrolar/**/*.py")
@@ -42,3 +44,8 @@ def test_imports_run_one_way():
     graph = {name: set(imports_of(name)) for name in FILES}
     assert [(name, used) for name in graph for used in graph[name] if layer(used) < layer(name)] == []
     assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
+
+
+def test_the_command_line_and_the_controls_start_without_torch():
+    code = "import sys, minicontrolar.cli, minicontrolar.datasets; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -1,15 +1,17 @@
 import pytest
 import torch
-from helpers import random_generator
+from helpers import new_task, random_generator
 from hypothesis import given
 from hypothesis import strategies as st
 
+import minicontrolar as mc
 from minicontrolar import InputError
-from minicontrolar.backbones.transformer import rotate, rotations
-from minicontrolar.encoder import ENCODERS
-from minicontrolar.fusions import FUSIONS
-from minicontrolar.model import Conditioning
+from minicontrolar.backbones.transformer import Block, apply_rope, rope_freqs
+from minicontrolar.metrics.evaluation import evaluate
+from minicontrolar.model import Conditioning, Generator
 from minicontrolar.orders import ORDERS, raster, wavefront
+from minicontrolar.training.batches import batches
+from minicontrolar.variants.catalogue import ENCODERS, FUSIONS
 
 grids = st.tuples(st.integers(1, 7), st.integers(1, 7))
 each_order = pytest.mark.parametrize("order", ORDERS)
@@ -20,7 +22,7 @@ def inputs(rows, columns):
     return (
         torch.randint(20, (2, rows * columns)),
         torch.tensor([0, 2]),
-        torch.rand(2, 1, 4 * rows, 4 * columns),
+        torch.randn(2, rows * columns, 32),
     )
 
 
@@ -30,12 +32,12 @@ def inputs(rows, columns):
 def test_cached_decoding_equals_the_full_pass(order, fusion, grid, everywhere):
     model = random_generator(order=order, fusion=fusion, prompt_everywhere=everywhere)
     tokens, labels, control = inputs(*grid)
-    given = model.condition(labels, control, grid, 0.7)
-    full, cache, known = model(tokens, given), model.new_cache(given.plan), torch.zeros_like(tokens)
+    cond = model.condition(labels, control, grid, 0.7)
+    full, cache, known = model(tokens, cond), model.new_cache(cond), torch.zeros_like(tokens)
     assert full.std() > 0.05
-    for slots in given.plan.passes():
-        torch.testing.assert_close(model(known, given, slots, cache), full[:, slots], atol=2e-5, rtol=1e-4)
-        cells = given.plan.cells[slots]
+    for slots in cond.plan.passes():
+        torch.testing.assert_close(model(known, cond, slots, cache), full[:, slots], atol=2e-5, rtol=1e-4)
+        cells = cond.plan.cells[slots]
         known[:, cells] = tokens[:, cells]
 
 
@@ -65,12 +67,12 @@ def test_control_token_k_first_affects_prediction_k(order):
 def test_a_token_affects_only_later_steps(order, fusion):
     model = random_generator(order=order, fusion=fusion)
     tokens, labels, control = inputs(4, 3)
-    given = model.condition(labels, control, (4, 3))
-    for cell, step in zip(given.plan.cells, given.plan.steps):
+    cond = model.condition(labels, control, (4, 3))
+    for cell, step in zip(cond.plan.cells, cond.plan.steps):
         changed = tokens.clone()
         changed[:, cell] = (tokens[:, cell] + 1) % 20
-        moved = (model(changed, given) - model(tokens, given)).abs().amax((0, 2))
-        assert torch.equal(moved > 0, given.plan.steps > step)
+        moved = (model(changed, cond) - model(tokens, cond)).abs().amax((0, 2))
+        assert torch.equal(moved > 0, cond.plan.steps > step)
 
 
 @each_order
@@ -95,7 +97,10 @@ def test_rotary_scores_depend_on_the_offset_along_each_axis():
 
     def score(a, b):
         return (
-            (rotate(q, rotations(torch.tensor([a]), 16)) * rotate(k, rotations(torch.tensor([b]), 16)))
+            (
+                apply_rope(q, rope_freqs(torch.tensor([a]), 16))
+                * apply_rope(k, rope_freqs(torch.tensor([b]), 16))
+            )
             .sum()
             .item()
         )
@@ -126,5 +131,28 @@ def test_the_coarse_path_of_the_survey_cannot_drown_the_fine_one():
 
 
 def test_a_control_of_the_wrong_shape_is_refused():
-    with pytest.raises(InputError, match="does not fit"):
-        random_generator().condition(torch.tensor([0]), torch.rand(1, 1, 8, 12), (3, 2))
+    with pytest.raises(InputError, match="do not fit"):
+        random_generator().condition(torch.tensor([0]), torch.rand(1, 5, 32), (3, 2))
+
+
+def test_training_decoding_and_scoring_all_run_the_code_that_is_read(monkeypatch):
+    task, calls = new_task("generator"), []
+    for owner in (Generator, Block):
+        monkeypatch.setattr(
+            owner, "forward", lambda *x, f=owner.forward: calls.append(f.__qualname__) or f(*x)
+        )
+    for work in (
+        lambda: task.loss(*next(batches(task, 0))),
+        task.held_out_loss,
+        lambda: mc.load("flowers", "cpu").generate("daisy", size=(8, 8)),
+        lambda: evaluate(task.pipe, task.data, (16, 16), count=2, realism=False),
+    ):
+        calls.clear()
+        work()
+        assert calls[:2] == ["Generator.forward", "Block.forward"]
+
+
+def test_an_edited_block_changes_the_picture(flowers, monkeypatch):
+    before = flowers.generate("daisy", size=(16, 16), seed=0)
+    monkeypatch.setattr(Block, "forward", lambda self, x, *rest: x)
+    assert flowers.generate("daisy", size=(16, 16), seed=0) != before

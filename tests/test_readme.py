@@ -32,7 +32,13 @@ def lines(program):
 def test_its_commands_and_its_python_run(command, photos):
     example_photo().save("photo.jpg")
     example_sketch().save("sketch.png")
-    assert {words[0] for words in lines("minicontrolar")} == {"demo", "generate", "train", "evaluate"}
+    assert {words[0] for words in lines("minicontrolar")} == {
+        "demo",
+        "generate",
+        "inspect",
+        "train",
+        "evaluate",
+    }
     shorter = {"train": ["--steps", "2"], "evaluate": ["--no-realism"]}
     for words in lines("minicontrolar"):
         code, output, errors = command(*words, *shorter.get(words[0], []))

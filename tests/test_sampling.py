@@ -2,12 +2,13 @@ import pytest
 import torch
 from helpers import random_generator
 
-from minicontrolar.fusions import FUSIONS
 from minicontrolar.orders import ORDERS
-from minicontrolar.sampling import Sampling, draw, sample, truncate
+from minicontrolar.sampling import gumbel_noise, sample, sample_logits, top_k_top_p_filter
+from minicontrolar.variants.catalogue import FUSIONS
+from minicontrolar.variants.guidance import PromptGuidance as Sampling
 
 LABELS, GRID = torch.tensor([0, 2]), (5, 7)
-CONTROL = torch.rand(2, 1, 20, 28, generator=torch.Generator().manual_seed(0))
+CONTROL = 3 * torch.randn(2, 35, 32, generator=torch.Generator().manual_seed(0))
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -44,14 +45,14 @@ class TestEveryModel:
             [0, 1],
             Sampling(guidance=guidance, prompt_guidance=prompt_guidance, temperature=0),
         ).flatten(1)
-        given = model.condition(LABELS, CONTROL, GRID)
+        cond = model.condition(LABELS, CONTROL, GRID)
         control_only, nothing = (
             model(tokens, model.condition(torch.tensor([model.no_prompt] * 2), c, GRID))
             for c in (CONTROL, None)
         )
-        prompted = prompt_guidance * model(tokens, given) + (1 - prompt_guidance) * control_only
+        prompted = prompt_guidance * model(tokens, cond) + (1 - prompt_guidance) * control_only
         guided = guidance * prompted + (1 - guidance) * nothing
-        assert torch.equal(guided.argmax(-1), tokens[:, given.plan.cells])
+        assert torch.equal(guided.argmax(-1), tokens[:, cond.plan.cells])
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ class TestEveryModel:
     ],
 )
 def test_truncation(top_k, top_p, kept):
-    logits = truncate(torch.tensor([0.15, 0.5, 0.05, 0.3]).log(), top_k, top_p)
+    logits = top_k_top_p_filter(torch.tensor([0.15, 0.5, 0.05, 0.3]).log(), top_k, top_p)
     assert logits.isfinite().nonzero().flatten().tolist() == kept
 
 
@@ -81,8 +82,10 @@ def test_min_p_holds_guidance_to_what_the_model_finds_likely():
 @pytest.mark.parametrize("temperature", [0.5, 1, 2])
 def test_draws_follow_the_softmax(temperature):
     logits = torch.tensor([0.15, 0.5, 0.05, 0.3]).log()
-    tokens = draw(
-        logits.expand(1, 20_000, 4), Sampling(temperature=temperature), [torch.Generator().manual_seed(0)]
+    tokens = sample_logits(
+        logits.expand(1, 20_000, 4),
+        Sampling(temperature=temperature),
+        gumbel_noise([torch.manual_seed(0)], 20_000, 4, logits.device),
     )
     torch.testing.assert_close(
         tokens[0].bincount() / 20_000, (logits / temperature).softmax(0), atol=0.01, rtol=0

@@ -45,8 +45,9 @@ def run_pieces(work: dict[str, list[str]], out: Path, seconds: float) -> int:
     """0 when all is done, 1 if something failed, and 3 if there is more to do."""
     out.mkdir(parents=True, exist_ok=True)
     deadline, failed = time.monotonic() + seconds, []
-    for name, words in work.items():
-        result, unfinished = out / f"{name}.txt", out / f"{name}.unfinished.txt"
+    # What has failed comes last, or it would use up the time of every call.
+    for name, words in sorted(work.items(), key=lambda piece: (out / f"{piece[0]}.failed.txt").exists()):
+        result, unfinished, failure = (out / f"{name}{state}.txt" for state in ("", ".unfinished", ".failed"))
         if result.exists():
             continue
         print(name, flush=True)
@@ -60,8 +61,9 @@ def run_pieces(work: dict[str, list[str]], out: Path, seconds: float) -> int:
                 print("Out of time. Run this again to go on.")
                 return 3
         if ended.returncode:
-            failed.append(str(unfinished))
+            failed.append(str(unfinished.replace(failure)))
         else:
+            failure.unlink(missing_ok=True)
             unfinished.replace(result)
     print(f"Failed: see {', '.join(failed)}" if failed else f"All is done. The results are in {out}")
     return int(bool(failed))

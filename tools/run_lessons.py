@@ -1,5 +1,7 @@
 """Run the given notebooks and store their outputs, leaving out what a web page cannot show."""
 
+import base64
+import io
 import os
 import sys
 import time
@@ -7,8 +9,19 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+from PIL import Image
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def packed(png: str) -> str:
+    """Fewer bytes. Only a large figure changes its pixels, to 256 colours."""
+    image, data = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"), io.BytesIO()
+    if len(png) > 120_000:
+        image = image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3, dither=Image.Dither.NONE)
+    image.save(data, "PNG", optimize=True)
+    return base64.b64encode(data.getvalue()).decode()
+
 
 os.environ["MINICONTROLAR_BUDGET"] = "laptop"
 for path in map(Path, sys.argv[1:]):
@@ -18,5 +31,7 @@ for path in map(Path, sys.argv[1:]):
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+            for data in (output.data for output in cell.outputs if "image/png" in output.get("data", {})):
+                data["image/png"] = packed(data["image/png"])
     nbformat.write(notebook, path)
     print(f"{path}: {time.monotonic() - start:.0f} s, {path.stat().st_size / 1e6:.2f} MB")

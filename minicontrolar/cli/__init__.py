@@ -4,10 +4,10 @@ import sys
 
 import typer
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .classroom import grade, handout
 from .drawing import demo, generate
-from .learning import evaluate, train
+from .learning import evaluate, inspect, train
 from .studies import bench, experiment
 
 app = typer.Typer(
@@ -17,11 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, generate, train, evaluate, experiment, bench, handout, grade):
+for command in (demo, generate, inspect, train, evaluate, experiment, bench, handout, grade):
     app.command()(command)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # cp1252 has no arrows
     try:
         app()
     except (InputError, OSError) as error:  # OSError: a full disk, or a folder that cannot be written

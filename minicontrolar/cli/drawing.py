@@ -5,23 +5,21 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ..arguments import gather_controls, output_paths, parse_size, parse_strengths, read_graph, read_layout
-from ..errors import InputError
-from .options import Device, Out
-
-OPTION_NAMES = {"control": "control, --image or --scene"}
+from ..common.errors import InputError
+from .arguments import gather_controls, parse_size, parse_strengths, read_graph, read_layout
+from .options import Device, Out, Plugins, check_options, with_settings
 
 
 def demo(out: Out = None, device: Device = None) -> None:
-    """Draw from a real photo's edges, from two outlines and from a layout."""
+    """Draw from a real photo's edges, from two drawings and from a layout."""
+    from ..common.outputs import output_paths, save_output
     from ..course.demo import demo_sheet
-    from ..images import save_image
 
-    (path,) = output_paths(out, "demo", 1, [])
-    save_image(demo_sheet(device), path)
-    print(f"The picture is in {path.resolve()}")
+    (path,) = output_paths(out)
+    print(f"The picture is in {save_output(demo_sheet(device), path, 'demo').resolve()}")
 
 
+@with_settings
 def generate(
     model: Annotated[
         str, Option(help="A bundled model, a run folder, or with --tokenizer a released file.")
@@ -45,40 +43,34 @@ def generate(
     ] = None,
     redraw: Annotated[Path | None, Option(help="A picture to change, where --mask is bright.")] = None,
     mask: Annotated[Path | None, Option(help="White where --redraw may change.")] = None,
-    guidance: Annotated[float | None, Option(help="1 is unguided; more is bolder.")] = None,
-    prompt_guidance: Annotated[float | None, Option(help="Extra guidance for the prompt alone.")] = None,
-    temperature: Annotated[float | None, Option(help="Lower is smoother; 0 is greedy.")] = None,
-    top_k: Annotated[int | None, Option(help="Draw from this many codes; 0 is all.")] = None,
-    top_p: Annotated[float | None, Option(help="Draw from this much of the probability.")] = None,
-    min_p: Annotated[float | None, Option(help="Keep guidance from choosing unlikely codes.")] = None,
-    steps: Annotated[int | None, Option(help="For Frido: denoising steps for each scale.")] = None,
-    eta: Annotated[float | None, Option(help="For Frido: fresh noise at each step, from 0 to 1.")] = None,
     seed: Annotated[int | None, Option(help="Picture i uses seed + i. Default: random.")] = None,
     num_images: Annotated[int, Option("--num-images", "-n", help="Saved as NAME-0, NAME-1, ...")] = 1,
     out: Out = None,
     device: Device = None,
-    dtype: Annotated[str, Option(help="float32 or bfloat16.")] = "float32",
+    dtype: Annotated[str | None, Option(help="float32 or bfloat16. Default: as the model suits.")] = None,
     tokenizer: Annotated[str | None, Option(help="For a released --model: such as vq_ds16_t2i.pt.")] = None,
     text_encoder: Annotated[str, Option(help="For a released --model: its T5.")] = "google/flan-t5-xl",
     grid: Annotated[int | None, Option(help="For a renamed LlamaGen file: its side in tokens.")] = None,
+    plugins: Plugins = None,
+    **settings: Any,
 ) -> None:
     """Make pictures from a prompt, controls, a layout or a graph."""
-    from ..images import check_output_size, check_picture_count, check_size, save_image
+    from ..common.images import check_output_size, check_picture_count, check_size
+    from ..common.outputs import output_paths, save_output
 
     if not tokenizer and model.endswith((".safetensors", ".pt")):
         raise InputError("A released model needs its --tokenizer too, such as vq_ds16_t2i.pt.")
     pixels = None if size is None else (check_size if tokenizer else check_output_size)(parse_size(size))
     check_picture_count(num_images)
-    maps, inputs = gather_controls(image, scene, kind, control or [], pixels, depth_model)
-    paths = output_paths(out, "picture", num_images, [*inputs, *filter(None, [redraw, mask])])
-    for_controlar: dict[str, Any] = dict(control=maps or None, strength=parse_strengths(strength or [], maps))
-    for_controlar |= dict(temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
-    for_controlar |= dict(prompt_guidance=prompt_guidance, redraw=redraw, mask=mask)
-    for_frido: dict[str, Any] = dict(layout=layout and read_layout(layout), graph=graph and read_graph(graph))
-    for_frido |= dict(labels=labels and [name.strip() for name in labels.split(",")], steps=steps, eta=eta)
+    maps, inputs = gather_controls(image, scene, kind, control or [], pixels, depth_model, device)
+    paths = output_paths(out, num_images, [*inputs, *filter(None, [redraw, mask])])
+    settings |= dict(
+        control=maps or None, strength=parse_strengths(strength or [], maps), redraw=redraw, mask=mask
+    )
+    settings |= dict(layout=layout and read_layout(layout), graph=graph and read_graph(graph))
+    settings |= dict(labels=labels and [name.strip() for name in labels.split(",")])
 
-    from ..loading import load  # only now, so that a wrong file is reported before torch loads
-    from ..pipeline import Pipeline
+    from ..pipeline import load  # only now, so that a wrong file is reported before torch loads
 
     if tokenizer:
         from ..released import load_released
@@ -86,12 +78,9 @@ def generate(
         pipe = load_released(model, tokenizer, next(iter(maps), None), text_encoder, dtype, device, grid)
     else:
         pipe = load(model, device, dtype)
-    own, others = (for_controlar, for_frido) if isinstance(pipe, Pipeline) else (for_frido, for_controlar)
-    if misplaced := [name for name, value in others.items() if value is not None]:
-        method = "Frido" if others is for_frido else "ControlAR"
-        option = OPTION_NAMES.get(misplaced[0], misplaced[0].replace("_", "-"))
-        raise InputError(f"--{option} is for {method} models, and {model!r} is not one. Change --model.")
-    pictures = pipe.generate(prompt, size=pixels, guidance=guidance, seed=seed, num_images=num_images, **own)
+    pictures = pipe.generate(
+        prompt, size=pixels, seed=seed, num_images=num_images, **check_options(pipe, settings)
+    )
     for picture, path in zip(pictures, paths):
-        save_image(picture, path)
-        print(f"{path} ({picture.width}x{picture.height}, seed {picture.info['seed']})")
+        saved = save_output(picture, path, "picture")
+        print(f"{saved} ({picture.width}x{picture.height}, seed {picture.info['seed']})")

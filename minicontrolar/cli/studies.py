@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..errors import look_up
+from ..common.errors import look_up
 from .options import Device, Download, read_data, resumable
 
 
@@ -21,11 +21,11 @@ def experiment(
     device: Device = None,
 ) -> None:
     """Put one of the papers' claims to the test. Repeat the command to resume."""
-    from ..devices import pick_device
+    from ..common.devices import pick_device
     from ..experiments import report
     from ..experiments.catalogue import EXPERIMENTS
     from ..experiments.design import SCALES
-    from ..experiments.runner import result_path, run_experiment
+    from ..experiments.runner import result_path, run_experiment, save_result
     from ..experiments.runs import Lab
     from ..experiments.store import Store
 
@@ -36,7 +36,8 @@ def experiment(
     for known in names:
         path = result_path(out, known, budget)
         with resumable():
-            result = run_experiment(lab, known, EXPERIMENTS[known](scale), path)
+            result, sheet = run_experiment(lab, known, EXPERIMENTS[known](scale))
+        save_result(result, sheet, path)
         print(report.arms_table(result), report.claims_table(result), report.method(result), sep="\n\n")
         print(f"The results are in {path}, and the pictures in {path.with_suffix('.png')}")
 
@@ -53,7 +54,7 @@ def bench(
     device: Device = None,
 ) -> None:
     """Time our sampling beside its peers, on a quiet machine."""
-    from ..benchmark import run
+    from ..experiments.benchmark import run
 
     for line in run(part or ["decoding", "large", "flowers", "frido"], device, repeats, out):
         print(line, flush=True)

@@ -1,21 +1,21 @@
 """What the lessons use around the package: budgets, figures, a real photo and exercise checks."""
 
-from ..sketch.drawing import show_layout
-from .budgets import as_pipeline, choose_budget
-from .demo import example_outline, example_photo, example_sketch
+from ..datasets.samples import example_outline, example_photo, example_sketch
+from .budgets import choose_budget
 from .exercises import check
-from .figures import animate, curves, heatmaps, overlay, race, show, watch
+from .figures import animate, curves, frozen, heatmaps, overlay, race, show, watch
 from .results import stored, stored_curves
+from .sketch.drawing import show_layout
 
 __all__ = [
     "animate",
-    "as_pipeline",
     "check",
     "choose_budget",
     "curves",
     "example_outline",
     "example_photo",
     "example_sketch",
+    "frozen",
     "heatmaps",
     "overlay",
     "race",

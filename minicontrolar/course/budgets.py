@@ -1,24 +1,20 @@
 """How much a lesson trains: `smoke` for tests, `laptop` for a few minutes, `gpu` for large pictures."""
 
-import copy
 import os
 from dataclasses import dataclass, replace
 
 import torch
 
-from ..card import new_generator
+from ..common.errors import look_up
 from ..datasets import Scenes
-from ..errors import look_up
-from ..fine_tuning import TUNINGS
-from ..frido.recipes import FridoRecipe
-from ..frido.task import DenoiserTask
-from ..loading import load
-from ..model import Generator, GeneratorConfig
-from ..pipeline import Pipeline
-from ..recipes import RECIPES
-from ..tasks.generator import GeneratorTask, GeneratorTraining
-from ..tasks.tokenizer import TokenizerTask, TokenizerTraining
+from ..model import GeneratorConfig
+from ..pipeline import ControlARPipeline
+from ..pipeline.loading import load
+from ..recipes import RECIPES, FridoRecipe, Recipe
 from ..training import Budget
+from ..training.denoiser import DenoiserTask
+from ..training.generator import GeneratorTask
+from ..training.tokenizer import TokenizerTask
 from ..vq import TokenizerConfig
 
 TINY = RECIPES["scenes-tiny"]
@@ -57,54 +53,37 @@ class LessonBudget:
     def long(self) -> Budget:
         return Budget(steps=self.steps)
 
-    def tokenizer_training(self) -> TokenizerTraining:
-        return replace(TINY.tokenizer_training, sides=self.size, batch=self.batch, pool=self.pool)
-
-    def generator_training(self, drop_control: float) -> GeneratorTraining:
-        tokens = self.batch * (self.side // self.tokenizer.stride) ** 2
-        return replace(
-            TINY.generator_training,
-            sides=self.size,
-            batch_tokens=tokens,
-            drop_control=drop_control,
-            pool=self.pool,
-        )
+    def new_tokenizer_task(self, seed: int = 0) -> TokenizerTask:
+        """Lesson 01's run."""
+        return self.recipe.new_tokenizer_task(Scenes(self.scenes), seed)
 
     def new_task(
-        self, *settings: str, start: Generator | None = None, tuning: str = "full", seed: int = 0
+        self, *settings: str, start: ControlARPipeline | None = None, tuning: str = "full", seed: int = 0
     ) -> GeneratorTask:
         """Lesson 03's run with other `settings`, such as "backbone=mamba", or a fine-tuning of `start`."""
-        usual = replace(TINY, generator=self.generator, generator_training=self.generator_training(0.1))
-        recipe, data, tokenizer = usual.changed(settings), Scenes(self.scenes), load("scenes-tiny").tokenizer
-        torch.manual_seed(seed)
-        card = recipe.card(data)
-        model = copy.deepcopy(start) or new_generator(recipe.generator, tokenizer, card, self.online)
-        look_up(TUNINGS, tuning, "tuning")(model)
-        return GeneratorTask(model, tokenizer, data, recipe.generator_training)
+        recipe = replace(self.recipe, generator=start.generator.config) if start else self.recipe
+        data, tokenizer = Scenes(self.scenes), load("scenes-tiny").tokenizer
+        return recipe.changed(settings).new_task(data, tokenizer, seed, None, start, tuning, self.online)
 
     def new_pyramid_task(self, *settings: str, seed: int = 0) -> TokenizerTask:
         """Lesson 12's run with other `settings`, such as "tokenizer.scales=3"."""
-        recipe = FridoRecipe().changed(["tokenizer.codes=256", "tokenizer.decoder_width=48", *settings])
-        torch.manual_seed(seed)
-        return TokenizerTask(recipe.new_tokenizer(), Scenes(self.scenes), self.tokenizer_training())
+        recipe = FridoRecipe(tokenizer_training=self.recipe.tokenizer_training)
+        usual = ["tokenizer.codes=256", "tokenizer.decoder_width=48"]
+        return recipe.changed([*usual, *settings]).new_tokenizer_task(Scenes(self.scenes), seed)
 
     def new_frido_task(self, *settings: str, seed: int = 0) -> DenoiserTask:
         """Lesson 13's run, with the bundled tokenizer and other `settings`, such as "sharing=shared"."""
         usual = ["kind=layout", f"width={32 * (self.generator.width // 64)}", f"side={self.side}", "oblong=0"]
         usual += [f"batch={2 * self.batch}", "finer=0.25", "lr=0.005", f"pool={self.scenes}"]
-        recipe, data, tokenizer = (
-            FridoRecipe().changed([*usual, *settings]),
-            Scenes(self.scenes),
-            load("frido").tokenizer,
-        )
-        torch.manual_seed(seed)
-        return recipe.new_task(recipe.new_pipeline(tokenizer, recipe.card(data)), data)
+        recipe = FridoRecipe().changed([*usual, *settings])
+        return recipe.new_task(Scenes(self.scenes), load("frido").tokenizer, seed)
 
-
-def as_pipeline(task: GeneratorTask) -> Pipeline:
-    """A live run's model, with the sampling defaults of scenes-tiny."""
-    recipe = replace(TINY, generator=task.generator.config, generator_training=task.how)
-    return Pipeline(task.tokenizer, task.generator, recipe.card(task.data))
+    @property
+    def recipe(self) -> Recipe:
+        both = [f"sides={self.side},{self.side}", f"pool={self.pool}"]
+        settings = [*both, *(f"tokenizer.{setting}" for setting in both), f"tokenizer.batch={self.batch}"]
+        settings += [f"batch_tokens={self.batch * (self.side // 4) ** 2}", "drop_control=0.1"]
+        return replace(TINY, tokenizer=self.tokenizer, generator=self.generator).changed(settings)
 
 
 BUDGETS = {

@@ -1,8 +1,11 @@
 """The lessons' figures."""
 
+import copy
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from torch import Tensor
 
-from ..images import sheet
+from ..common.images import sheet
 from ..training import Budget, Report, Task, train
 from .budgets import LessonBudget
 
@@ -49,6 +52,7 @@ COLOURS = {
     "Frido, corner tokens": "#882255",
 }
 DPI = 80
+FIRST_WEIGHTS: WeakKeyDictionary[Task, Any] = WeakKeyDictionary()  # of each task that has raced
 
 
 def colours_for(names: Iterable[str]) -> list[str | None]:
@@ -81,10 +85,11 @@ def overlay(wanted: Image.Image, found: Image.Image) -> Image.Image:
 
 def heatmaps(tables: Mapping[str, Tensor], xlabel: str, ylabel: str, diagonal: bool = False) -> None:
     """Matrices side by side. Exact zeros are white, so that "no influence" stands out from "a little"."""
-    page = (3.6 * len(tables), 3.4)
+    page = (4.2 * len(tables), 3.4)
     _, axes = plt.subplots(1, len(tables), figsize=page, dpi=DPI, squeeze=False, layout="constrained")
     for ax, (title, table) in zip(axes[0], tables.items()):
-        ax.imshow(np.ma.masked_equal(table.detach().float().cpu().numpy(), 0), cmap="viridis_r")
+        shown = ax.imshow(np.ma.masked_equal(table.detach().float().cpu().numpy(), 0), cmap="viridis_r")
+        plt.colorbar(shown, ax=ax, shrink=0.7)
         ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(MaxNLocator(6, integer=True))
@@ -118,15 +123,58 @@ def watch(reports: Iterable[Report], budget: LessonBudget, name: str, beside: Se
     from .references import reference_curve  # here, so that the module can also be run as a script
 
     names = (name, *beside) if budget.name == "laptop" else ()  # other budgets are not comparable
-    follow({name: reports}, {stored: curve for stored in names if (curve := reference_curve(stored))})
+    follow([name], zip(reports), {stored: curve for stored in names if (curve := reference_curve(stored))})
 
 
 def race(tasks: Mapping[str, Task], budget: Budget) -> None:
-    """Train each task in turn, on the same batches, and draw their held-out losses as they come."""
-    follow({name: train(task, budget, reports=5, progress_bar=False) for name, task in tasks.items()}, {})
+    """Train the tasks side by side, on the same batches. Each race starts from their first weights.
+
+    After an interrupt they all go back to their last common report, so that they can still be compared.
+    """
+
+    def weights() -> dict[Task, Any]:
+        return {task: copy.deepcopy(task.networks.state_dict()) for task in tasks.values()}
+
+    def restore(saved: Mapping[Task, Any]) -> None:
+        for task in tasks.values():
+            task.networks.eval().load_state_dict(saved[task])
+            for optimizer in task.optimizers:
+                optimizer.state.clear()
+
+    def rounds() -> Iterator[Sequence[Report]]:
+        for reports in zip(*(train(task, budget, reports=5, progress_bar=False) for task in tasks.values())):
+            common.update(weights())
+            yield reports
+
+    FIRST_WEIGHTS.update(weights() | dict(FIRST_WEIGHTS))
+    restore(FIRST_WEIGHTS)
+    common = weights()
+    try:
+        follow(list(tasks), rounds(), {})
+    except KeyboardInterrupt:
+        restore(common)
+        print("Stopped. Each model is as it was at the last step that all had reached.")
 
 
-def follow(runs: Mapping[str, Iterable[Report]], stored: Mapping[str, list[list[float]]]) -> None:
+def frozen(function: FunctionType) -> FunctionType:
+    """A copy for a widget. It keeps the notebook's globals as they are now, whatever later cells rename."""
+    names = dict(function.__globals__)
+
+    def rebound(old: FunctionType) -> FunctionType:
+        return FunctionType(old.__code__, names, old.__name__, old.__defaults__, old.__closure__)
+
+    own = [
+        name
+        for name, x in names.items()
+        if isinstance(x, FunctionType) and x.__globals__ is function.__globals__
+    ]
+    names.update({name: rebound(names[name]) for name in own})
+    return rebound(function)
+
+
+def follow(
+    runs: Sequence[str], rounds: Iterable[Sequence[Report]], stored: Mapping[str, list[list[float]]]
+) -> None:
     figure, ax = plt.subplots(figsize=(6, 3), dpi=DPI, layout="constrained")
     plt.close(figure)  # it is displayed by hand below
     for name, curve in stored.items():
@@ -135,8 +183,8 @@ def follow(runs: Mapping[str, Iterable[Report]], stored: Mapping[str, list[list[
     ax.set(xlabel="step", ylabel="held-out loss")
     ax.legend(frameon=False)
     handle = display(figure, display_id=True)
-    for line, reports in zip(lines, runs.values()):
-        for r in reports:
+    for reports in rounds:
+        for line, r in zip(lines, reports):
             line.set_data(np.append(line.get_xdata(), r.step), np.append(line.get_ydata(), r.held_out_loss))
             ax.set_title(f"step {r.step}, {r.seconds:.0f} s, held-out loss {r.held_out_loss:.3f}")
             ax.relim()

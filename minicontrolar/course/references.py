@@ -5,14 +5,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
-
-from ..datasets import Scenes
-from ..files import write_atomically
-from ..loading import load
-from ..tasks.tokenizer import TokenizerTask
+from ..common.files import write_atomically
+from ..pipeline.loading import load
 from ..training import Task, train
-from ..vq import Tokenizer
 from .budgets import BUDGETS
 
 CURVES = Path(__file__).with_suffix(".json")
@@ -41,16 +36,13 @@ def remake(names: Sequence[str]) -> None:
     budget, curves = BUDGETS["laptop"], json.loads(CURVES.read_bytes())
     for name in names:
         if name == "tokenizer":
-            torch.manual_seed(SEED)
-            task: Task = TokenizerTask(
-                Tokenizer(budget.tokenizer), Scenes(budget.scenes), budget.tokenizer_training()
-            )
+            task: Task = budget.new_tokenizer_task(SEED)
         elif name == "two scales":
             task = budget.new_pyramid_task(seed=SEED)
         elif name in FRIDO_RUNS:
             task = budget.new_frido_task(*FRIDO_RUNS[name], seed=SEED)
         else:
-            start = load("scenes-tiny").generator if name == "multi-resolution" else None
+            start = load("scenes-tiny") if name == "multi-resolution" else None
             task = budget.new_task(*RUNS[name], start=start, seed=SEED)
         reports = train(task, budget.long if name in LONG_RUNS else budget.short, seed=SEED)
         curves[name] = [[report.step, round(report.held_out_loss, 4)] for report in reports]

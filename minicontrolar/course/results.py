@@ -3,12 +3,12 @@
 from statistics import mean
 
 import matplotlib.pyplot as plt
-import numpy as np
 from IPython.display import Image, Markdown, display
 
 from ..experiments import report
+from ..experiments.plots import plot_curves
 from ..experiments.verdicts import METRICS
-from .figures import DPI, colours_for
+from .figures import colours_for
 
 
 def tables(name: str) -> str:
@@ -30,15 +30,8 @@ def stored(name: str, guess: object = ..., pictures: bool = True) -> None:
 
 
 def stored_curves(name: str, *metrics: str) -> None:
-    """Each arm's mean over the seeds. The band reaches from its lowest seed to its highest."""
-    arms = report.read_result(name)["curves"]
-    page = (3.6 * len(metrics), 3)
-    _, axes = plt.subplots(1, len(metrics), figsize=page, dpi=DPI, squeeze=False, layout="constrained")
-    for ax, metric in zip(axes[0], metrics):
-        for (arm, curves), colour in zip(arms.items(), colours_for(arms)):
-            steps, values = np.array(curves[metric]).T
-            ax.plot(steps[:, 0], values.mean(1), ".-", color=colour, label=arm)
-            ax.fill_between(steps[:, 0], values.min(1), values.max(1), color=colour, alpha=0.2, linewidth=0)
-        ax.set(xlabel="step", title=f"stored: {METRICS[metric].title}")
-    axes[0, -1].legend(frameon=False)
+    result = report.read_result(name)
+    figure = plot_curves(result, metrics, colours_for(result["curves"]))
+    for ax in figure.axes:
+        ax.set_title(f"stored: {ax.get_title()}")
     plt.show()

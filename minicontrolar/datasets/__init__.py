@@ -3,19 +3,33 @@
 import os
 from pathlib import Path
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .base import Dataset, Example
+from .inventory import example_sheet, report, roles
 from .listing import Reading
 from .photos import Photos
 from .scenes import Scenes
 
-__all__ = ["Dataset", "Example", "Photos", "Reading", "Scenes", "open_dataset"]
+__all__ = [
+    "Dataset",
+    "Example",
+    "Photos",
+    "Reading",
+    "Scenes",
+    "example_sheet",
+    "open_dataset",
+    "report",
+    "roles",
+]
 
 
 def open_dataset(
-    source: str | os.PathLike[str], download: bool = False, reading: Reading | None = None
+    source: str | os.PathLike[str],
+    download: bool = False,
+    reading: Reading | None = None,
+    device: str | None = None,
 ) -> Dataset:
-    """`scenes`, `flowers`, or a folder of photos in any format of docs/data.md."""
+    """`scenes`, `flowers`, or a folder of photos (see docs/data.md). `device` is for a depth model."""
     path = Path(source).expanduser()
     if source in ("scenes", "flowers") and path.is_dir():
         raise InputError(
@@ -32,4 +46,4 @@ def open_dataset(
         raise InputError(
             f"{os.fspath(source)!r} is not a folder. Give a folder of photos, 'scenes' or 'flowers'."
         )
-    return Photos(path, reading)
+    return Photos(path, reading, device=device)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from ..common.errors import InputError
+from ..common.images import Size
+from ..common.layouts import Graph, Layout
+from ..common.prompts import split_words
 from ..controls import extract_control
-from ..errors import InputError
-from ..images import Size
-from ..layouts import Graph, Layout
-from ..prompts import split_words
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,12 @@ class Dataset(ABC):
     train: Sequence[int]  # the indices to learn from
     held_out: Sequence[int]  # the indices to score on; any leading part of either is a fair sample
     fingerprint: str  # changes when the data does, so that a run cannot resume on other data
-    skipped: Sequence[str] = ()  # why each unreadable file was left out
+    skipped: list[str]  # why each unreadable file was left out
     notes: Sequence[str] = ()  # what else its owner should know
     seg_labels: int = 0  # how many labels its masks use
+    palette: Sequence[Sequence[int]] = ()  # the colour of each label, if its masks are in colour
     captioned: bool = False  # its pictures have captions and not just classes
+    needs_network: bool = False  # its maps come from a neural network
     paired: bool = False  # each picture comes with a ready-made control map
 
     @abstractmethod

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ..images import Size
-from ..layouts import Layout
+from ..common.images import Size
+from ..common.layouts import Layout
 from .base import Example
 from .scenes import NAMES, SceneExample, Scenes
 

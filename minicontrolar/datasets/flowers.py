@@ -7,7 +7,7 @@ from pathlib import Path
 import pooch
 from filelock import FileLock
 
-from ..errors import InputError
+from ..common.errors import InputError
 
 URL = "https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"
 SHA256 = "4c54ace7911aaffe13a365c34f650e71dd5bf1be0a58b464e5a7183e3e595d9c"

@@ -1,175 +1,152 @@
 """How people lay out a data set. Each reader returns no records if the folder is not of its kind."""
 
-import math
+import os
 import posixpath
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from ..errors import InputError, look_up
-from ..text_files import read_json, read_rows, read_text
-from .listing import Listing, Record, split_of, stem, tidy
+import numpy as np
 
-COLUMNS = {  # the usual names for each role, in order of preference
-    "file": ("file_name", "target", "filename", "file", "image", "image_file_name", "image_path", "path"),
-    "label": ("label", "class", "category"),
-    "caption": ("text", "caption", "prompt", "captions", "additional_feature"),
-    "control": ("source", "conditioning_image", "conditioning_image_file_name", "conditioning_file_name"),
-}
-MASK_FOLDERS = ("annotations", "masks", "labels")
-STANDARD_TABLES = ("metadata.jsonl", "metadata.csv", "prompt.json")
+from ..common.errors import InputError, look_up
+from ..common.images import read_image
+from ..common.text_files import read_text
+from .annotations import coco, visual_genome
+from .listing import Listing, Record, suffix, tidy
+from .splits import HELD_OUT, SPLIT_NAME, side_at, split_depth
+from .tables import tables
+
+MASK_NAMES = r"annotations?|masks?|labels?|seg|segmentations?|segmentationclass|gt|ground_?truth|trimaps"
+MAP_NAMES = r"source|conditioning(?:_images)?|edges|sketches|canny"
+PHOTO_NAMES = r"(?:jpeg)?images?|imgs?|photos?|target|rgb"
 
 
-def class_folder(path: str) -> str:
-    """The first folder on the way that is not a split."""
-    return next((tidy(name) for name in path.split("/")[:-1] if not split_of(f"{name}/")), "")
+def class_names(files: Listing, paths: Sequence[str]) -> dict[str, str]:
+    """By path, the first folder that is no split and no wrapper. Pictures outside a split are left out."""
+    depth, folders = split_depth(paths), {}
+    for path in paths:
+        parts = path.split("/")[:-1]
+        if depth is not None and len(parts) > depth:
+            if not (found := SPLIT_NAME.fullmatch(parts[depth])):
+                files.unused[path] = "it is outside the folders of the split"
+                continue
+            doubled = parts[depth + 1 : -1][:1] == [parts[depth]]  # as unzipping gives: test/test/cat
+            parts[depth : depth + 1 + doubled] = filter(None, [found[2]])
+        folders[path] = parts
+    wrapper = len(os.path.commonprefix(list(folders.values())))
+    inner = Counter(parts[wrapper] for parts in folders.values() if len(parts) > wrapper)
+    # One folder for each photo is no list of classes.
+    wrapped = bool(depth) or (len(inner) > 1 and inner.total() == len(folders) >= 3 * len(inner))
+    names = {
+        path: tidy("".join(parts[wrapper * (wrapped and bool(inner)) :][:1]))
+        for path, parts in folders.items()
+    }
+    unlabelled = {path for path, name in names.items() if not name and side_at(path, depth) == HELD_OUT}
+    if len({*names.values()} - {""}) > 1:
+        files.unused |= dict.fromkeys(unlabelled, "it is a test picture with no class")
+    return {path: name for path, name in names.items() if path not in files.unused}
+
+
+def with_caption_files(files: Listing, records: list[Record]) -> list[Record]:
+    """A picture's caption may lie beside it, in a .txt or .caption file of the same name."""
+    texts = {
+        posixpath.splitext(path)[0]: path for path in files.paths if suffix(path) in (".txt", ".caption")
+    }
+    for i, record in enumerate(records):
+        if path := texts.get(posixpath.splitext(record.path)[0]) or texts.get(record.path):
+            text = read_text(files.root / path)
+            if any(letter.isalpha() for letter in text):  # YOLO's boxes have the same names
+                files.roles[path] = "caption"
+                label = re.sub(r"^\d+_", "", record.label)  # kohya's count of repeats
+                records[i] = replace(record, label=label, captions=(tidy(text),))
+    return records
 
 
 def folders(files: Listing) -> list[Record]:
     """Photos in one folder, or in one subfolder for each class."""
-    splits = {split_of(path) for path in files.pictures if "/" in path}
-    if "" in splits or "train" not in splits:  # so "train" beside "bus" and "car" is a class
-        return [Record(path, tidy(path.partition("/")[0]) * ("/" in path)) for path in files.pictures]
-    return [Record(path, class_folder(path)) for path in files.pictures]
-
-
-def column_key(name: str) -> str:
-    return tidy(name).casefold().replace(" ", "_")
-
-
-def choose_columns(names: Iterable[str], given: Mapping[str, str], table: str) -> dict[str, str]:
-    known = {column_key(name): name for name in names}
-    chosen = {role: next((known[n] for n in usual if n in known), "") for role, usual in COLUMNS.items()}
-    if chosen["file"].lower() != "target" and chosen["control"].lower() == "source":
-        chosen["control"] = ""  # outside ControlNet's layout, "source" is where a photo came from
-    for role, name in given.items():
-        look_up(COLUMNS, role, "role for a column")
-        chosen[role] = name and look_up(known, column_key(name), f"column of {table}")
-    return chosen
-
-
-def table_records(files: Listing, table: str, sure: bool) -> list[Record]:
-    rows = list(read_rows(files.root / table))
-    names = dict.fromkeys(name for row in rows for name in row)
-    columns = choose_columns(names, files.reading.columns, table)
-    if not columns["file"] or not any(columns[role] for role in ("label", "caption", "control")):
-        cure = f"Name them with --columns file=NAME,label=NAME. It has: {', '.join(names) or 'no rows'}."
-        if sure:
-            raise InputError(f"{table} needs a column of files and one of labels or captions. {cure}")
-        files.notes.append(f"{table} is not used. {cure}")
-        return []
-    records: dict[tuple[str, str], Record] = {}
-    for row in rows:
-        file, label, caption, control = (
-            "" if (x := row.get(columns[role])) is None else x for role in COLUMNS
+    if not files.reading.format and (twins := unnamed_maps(files)):
+        raise InputError(
+            f"{next(iter(twins.values()))!r} and its neighbours look like maps of the other photos. "
+            "Add --format label-maps if they are masks, --format pairs if they are edges or depth, "
+            "or --format folders if they are a class of photos."
         )
-        path, source = files.find(file, table), columns["control"] and files.find(control, table)
-        if not path or (columns["control"] and not source):
-            continue
-        if columns["label"] and not columns["caption"] and not tidy(label):
-            files.skipped.append(f"{table} has no label for {file!r}.")
-            continue
-        record = records.get((path, source), Record(path, tidy(label), control=source))
-        if record.label != tidy(label):
-            raise InputError(f"{table} labels {file!r} both {record.label!r} and {label!r}. Keep one row.")
-        captions = [tidy(text) for text in (caption if isinstance(caption, list) else [caption])]
-        records[path, source] = replace(record, captions=(*record.captions, *filter(None, captions)))
-    if sure and not records:
-        raise InputError(f"No row of {table} can be used. {' '.join(files.skipped[:3])}")
-    return list(records.values())
+    return with_caption_files(files, [Record(*entry) for entry in class_names(files, files.pictures).items()])
 
 
-def tables(files: Listing) -> list[Record]:
-    """Hugging Face's metadata files, ControlNet's prompt.json, or any table of files and their prompts."""
-    standard = [path for name in STANDARD_TABLES for path in files.named(name)]
-    others = [path for path in files.named("*.[ct]sv") if "/" not in path]
-    chosen = [files.inside(files.reading.table)] if files.reading.table else standard or others
-    sure = bool(files.reading.table or files.reading.columns or standard)
-    used = {table: records for table in chosen if (records := table_records(files, table, sure))}
-    if len({posixpath.dirname(table) for table in used}) < len(used) or (sure and not used):
-        raise InputError(f"Choose one table with --table. Found: {', '.join(used) or 'none'}.")
-    records = [record for part in used.values() for record in part]
-    named = {path for record in records for path in (record.path, record.control)}
-    if used and (count := sum(path not in named for path in files.pictures)):
-        files.notes.append(f"{count} pictures have no usable row in {', '.join(used)}, and are left out.")
-    return records
+def flatness(files: Listing, paths: Sequence[str]) -> float:
+    """The share of pixels that equal their neighbour: near 1 for a map, and low for a photo."""
+    shares = [0.0]
+    for path in paths[:: max(1, len(paths) // 5)][:5]:
+        with suppress(InputError):
+            pixels = np.asarray(read_image(files.root / path), np.int16)
+            shares.append((np.abs(np.diff(pixels, axis=1)).max(2) <= (suffix(path) != ".png")).mean())
+    return float(np.median(shares[1:] or shares))
+
+
+def named_maps(files: Listing, names: str) -> dict[str, str]:
+    """Each photo's map, where `names` marks a map's folder or ends its name, and the rest agrees."""
+
+    def key(path: str, own: str) -> str:
+        bare = re.sub(f"(?i)(?<![^/])(?:{own})/", "", posixpath.splitext(path)[0])
+        return re.sub(f"(?i)[-_.](?:{own})$", "", bare)
+
+    maps = {
+        key(path, f"{names}|{PHOTO_NAMES}"): path
+        for path in files.pictures
+        if key(path, names) != key(path, "/")
+    }
+    taken = {*maps.values()}
+    photos = {path: key(path, PHOTO_NAMES) for path in files.pictures if path not in taken}
+    found = {path: maps[name] for path, name in photos.items() if name in maps}
+    return found if len(found) >= len(maps) / 2 else {}
+
+
+def unnamed_maps(files: Listing) -> dict[str, str]:
+    """Each photo's map, where two folders hold the same names and only one of them looks like maps."""
+    for depth in range(2):
+        sides: dict[str, dict[str, str]] = {}
+        for path in files.pictures:
+            if len(parts := posixpath.splitext(path)[0].split("/")) > depth + 1:
+                sides.setdefault(parts.pop(depth), {})["/".join(parts)] = path
+        if len(sides) == 2 and len(shared := sorted(set.intersection(*map(set, sides.values())))) > 0.4 * len(
+            files.pictures
+        ):
+            (low, photos), (high, maps) = sorted(
+                ((flatness(files, [side[k] for k in shared]), side) for side in sides.values()),
+                key=lambda x: x[0],
+            )
+            if high > 0.8 and (low < 0.5 or files.reading.format):
+                return {photos[name]: maps[name] for name in shared}
+    return {}
+
+
+def paired(files: Listing, names: str, format: str) -> dict[str, str]:
+    found = named_maps(files, names)
+    if files.reading.format == format:
+        found = found or unnamed_maps(files)
+    elif found and flatness(files, list(found.values())) < 0.5:  # such as a class of photos of masks
+        return {}
+    homes = {posixpath.dirname(path) for path in found}
+    lacking = {*files.pictures} - {*found} - {*found.values()}
+    files.skipped += [f"{path!r} has no map." for path in sorted(lacking) if posixpath.dirname(path) in homes]
+    return found
 
 
 def label_maps(files: Listing) -> list[Record]:
-    """ADE20K's layout: images/PATH.jpg beside annotations/PATH.png, whose pixels are labels."""
-    parts = [(path, *path.partition("/")[::2]) for path in files.pictures]
-    masks = {posixpath.splitext(rest)[0]: path for path, top, rest in parts if top.lower() in MASK_FOLDERS}
-    photos = {path: posixpath.splitext(rest)[0] for path, top, rest in parts if top.lower() == "images"}
-    if not masks.keys() & photos.values():
-        return []
-    for table in files.named("objectinfo150.txt"):
+    """Photos beside masks, as in ADE20K, VOC and most tools' exports."""
+    found = paired(files, MASK_NAMES, "label-maps")
+    for table in files.named("objectinfo150.txt") if found else ():
         rows = [line.split("\t") for line in read_text(files.root / table).strip().split("\n")[1:]]
-        files.mask_names = ["", *(tidy(row[-1].split(",")[0]) for row in rows)]
-    files.skipped += [f"{path!r} has no label map." for path, name in photos.items() if name not in masks]
-    return [Record(path, mask=masks[name]) for path, name in photos.items() if name in masks]
+        files.mask_names, files.roles[table] = ["", *(tidy(row[-1].split(",")[0]) for row in rows)], "table"
+    return with_caption_files(files, [Record(path, mask=mask) for path, mask in found.items()])
 
 
-def corners(x: float, y: float, width: float, height: float) -> tuple[float, float, float, float]:
-    x, y, width, height = map(float, (x, y, width, height))
-    if not math.isfinite(x + y + width + height):
-        raise ValueError(f"a box is {[x, y, width, height]}")
-    return x, y, x + width, y + height
-
-
-def coco(files: Listing) -> list[Record]:
-    """COCO's instances_*.json and captions_*.json, alone or together."""
-    patterns = ("instances*.json", "captions*.json", "*.coco.json")
-    found: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(list))
-    labels = {"": 0}
-    for table in (path for pattern in patterns for path in files.named(pattern)):
-        data, split = read_json(files.root / table), stem(table).partition("_")[2]
-        names = {category["id"]: tidy(category["name"]) for category in data.get("categories", [])}
-        for name in names.values():  # COCO's own numbers have gaps
-            labels.setdefault(name, len(labels))
-        entries = {}
-        for image in data["images"]:
-            if path := files.find(image["file_name"], table, prefer=split):
-                entries[image["id"]] = found[path]
-                found[path]["size"] = int(image["width"]), int(image["height"])
-        for note in data["annotations"]:
-            if (entry := entries.get(note["image_id"])) is None:
-                continue
-            if "caption" in note:
-                entry["captions"].append(tidy(note["caption"]))
-                continue
-            name = names[note["category_id"]]
-            if not note.get("iscrowd"):
-                entry["layout"].append((name, corners(*note["bbox"])))
-            if note.get("segmentation"):
-                entry["mask"].append((labels[name], note["segmentation"]))
-    files.mask_names = list(labels) if any("mask" in entry for entry in found.values()) else []
-    return [Record(path, **entry) for path, entry in sorted(found.items())]
-
-
-def visual_genome(files: Listing) -> list[Record]:
-    """Visual Genome's relationships.json, with pictures named by their image_id."""
-    records = []
-    for table in files.named("relationships*.json")[:1]:
-        for image in read_json(files.root / table):
-            path, graph = files.find(image["image_id"], table), []
-            things: dict[object, tuple[str, Any]] = {}  # by object_id: its name, as in "man #2", and its box
-            for link in image["relationships"]:
-                for thing in (link["subject"], link["object"]):
-                    name = tidy(thing.get("name") or (thing.get("names") or ["object"])[0]).lower()
-                    earlier = sum(other.partition(" #")[0] == name for other, _ in things.values())
-                    box = corners(*(thing[key] for key in "xywh"))
-                    things.setdefault(thing["object_id"], (name + f" #{earlier + 1}" * bool(earlier), box))
-                first, second = (things[link[side]["object_id"]][0] for side in ("subject", "object"))
-                graph.append((first, tidy(link["predicate"]).lower(), second))
-            graph = list(dict.fromkeys(link for link in graph if link[1] and link[0] != link[2]))
-            caption = ", ".join(" ".join(part.partition(" #")[0] for part in link) for link in graph)
-            records += (
-                [Record(path, "", [caption], layout=list(things.values()), graph=graph)] if path else []
-            )
-        if not records:
-            raise InputError(f"No picture of {table} is in the folder. Add them, each named like 1.jpg.")
-    return records
+def pairs(files: Listing) -> list[Record]:
+    """Photos beside ready-made control maps, with no table."""
+    found = paired(files, MAP_NAMES, "pairs")
+    return with_caption_files(files, [Record(path, control=control) for path, control in found.items()])
 
 
 FORMATS: dict[str, Callable[[Listing], list[Record]]] = {
@@ -177,8 +154,23 @@ FORMATS: dict[str, Callable[[Listing], list[Record]]] = {
     "visual-genome": visual_genome,
     "label-maps": label_maps,
     "table": tables,
+    "pairs": pairs,
     "folders": folders,
 }
+
+
+def one_spelling(files: Listing, records: list[Record]) -> list[Record]:
+    """Classes that differ only in case are one class, spelled as most of its photos have it."""
+    spellings: dict[str, str] = {}
+    for label, _ in Counter(record.label for record in records).most_common():
+        if (usual := spellings.setdefault(label.casefold(), label)) != label:
+            files.notes.append(f"{label!r} and {usual!r} are read as one class.")
+    return [
+        record
+        if (label := spellings[record.label.casefold()]) == record.label
+        else replace(record, label=label)
+        for record in records
+    ]
 
 
 def read_records(files: Listing) -> tuple[str, list[Record]]:
@@ -187,7 +179,7 @@ def read_records(files: Listing) -> tuple[str, list[Record]]:
     for name, reader in ({asked: look_up(FORMATS, asked, "format")} if asked else FORMATS).items():
         try:
             if records := reader(files):
-                return name, records
+                return name, one_spelling(files, records)
         except InputError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ..common.images import Size
+from ..common.layouts import Box
 from ..controls import UNLABELLED
-from ..images import Size
-from ..layouts import Box
+
+TURNS = {
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def paint_segments(segments: Sequence[tuple[int, Any]], size: Size) -> Image.Image:
@@ -29,10 +36,25 @@ def paint_segments(segments: Sequence[tuple[int, Any]], size: Size) -> Image.Ima
     return Image.fromarray(labels)
 
 
-def label_boxes(mask: Image.Image) -> list[tuple[int, Box]]:
-    """The box around each label other than 0, as fractions."""
+def zero_is_an_object(masks: Sequence[Image.Image]) -> bool:
+    """As in COCO-Stuff, which has 255 for what is unlabelled. A background would lie along the borders."""
+    arrays = [np.asarray(mask) for mask in masks]
+    borders = [np.concatenate([x[0], x[-1], x[:, 0], x[:, -1]]) for x in arrays]
+    return any((x == UNLABELLED).any() for x in arrays) and bool(np.mean(np.concatenate(borders) == 0) < 0.25)
+
+
+def turned(box: Box, orientation: int) -> Box:
+    """A box in fractions of the stored pixels -> on the upright photo, for EXIF's quarter turns, 5 to 8."""
+    y0, x0, y1, x1 = box
+    x0, x1 = (1 - x1, 1 - x0) if orientation in (6, 7) else (x0, x1)
+    y0, y1 = (1 - y1, 1 - y0) if orientation in (7, 8) else (y0, y1)
+    return x0, y0, x1, y1
+
+
+def label_boxes(mask: Image.Image, first: int = 1) -> list[tuple[int, Box]]:
+    """The box around each label from `first` on, as fractions."""
     labels, boxes = np.asarray(mask), []
-    for label in sorted(set(np.unique(labels).tolist()) - {0, UNLABELLED}):
+    for label in sorted(set(np.unique(labels).tolist()) - {*range(first), UNLABELLED}):
         y, x = (labels == label).nonzero()
         box = (
             x.min() / mask.width,

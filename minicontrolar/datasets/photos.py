@@ -2,40 +2,37 @@
 
 import hashlib
 import os
-import unicodedata
+import tempfile
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from tqdm import tqdm
 
+from ..common.errors import InputError, look_up
+from ..common.images import Size, flatten, open_image, resize
+from ..common.layouts import Box, Graph, Layout, plain_name
+from ..common.prompts import split_words
 from ..controls import UNLABELLED, extract_control, read_control
-from ..errors import InputError, look_up
-from ..images import Size, flatten, open_image, resize
-from ..layouts import Box, Graph, Layout, plain_name
-from ..prompts import split_words
+from ..controls.palettes import find_palette, to_labels
 from .base import Dataset, Example
 from .formats import read_records
-from .label_maps import label_boxes, paint_segments
-from .listing import Listing, Reading, split_of, stem, tidy
+from .label_maps import TURNS, label_boxes, paint_segments, turned, zero_is_an_object
+from .listing import Listing, Reading, suffix, tidy
+from .parquet import unpack
 from .shelf import Shelf
+from .splits import copies, divide, tickets
 
-HELD_OUT_SHARE = 0.1
 CHECKED = 2000  # photos that are decoded at the start. The others are when training first draws them.
 MOST_WORDS, LONGEST_CAPTION, MOST_OBJECTS, MOST_RELATIONS = 4000, 40, 200, 50
-
-
-def lottery(path: str) -> float:
-    """A number in [0, 1) fixed by the file's name, so adding photos moves none in or out of training."""
-    name = unicodedata.normalize("NFC", stem(path)).encode(errors="replace")
-    return int.from_bytes(hashlib.sha256(name).digest()[:6]) / 2**48
 
 
 def commonest(names: Iterable[str], count: int) -> list[str]:
@@ -50,7 +47,7 @@ class Photo(Example):
     mirrored: bool
 
     def control(self, kind: str) -> Image.Image:
-        whole = self.data.given_map(self.index, kind)
+        whole = None if kind == "colour" else self.data.given_map(self.index, kind)
         if whole is None:
             return super().control(kind)
         part = whole.crop((np.array(self.window) * (2 * whole.size)).round().tolist())
@@ -59,9 +56,10 @@ class Photo(Example):
     def layout(self) -> Layout:
         record, origin, found = self.data.records[self.index], np.array(self.window[:2]), []
         if record.mask and not record.layout:
-            return [(self.data.mask_names[label], box) for label, box in label_boxes(self.control("seg"))]
-        for name, box in record.layout:
-            inside = np.reshape(box, (2, 2)) / self.data.annotated_size(self.index) - origin
+            boxes = label_boxes(self.control("seg"), self.data.first_object)
+            return [(self.data.mask_names[label], box) for label, box in boxes]
+        for name, box in self.data.boxes(self.index):
+            inside = np.reshape(box, (2, 2)) - origin
             x0, y0, x1, y1 = (inside / (self.window[2:] - origin)).clip(0, 1).ravel().tolist()
             if min(x1 - x0, y1 - y0) > 0.02:
                 found.append((name, (1 - x1, y0, 1 - x0, y1) if self.mirrored else (x0, y0, x1, y1)))
@@ -73,60 +71,95 @@ class Photo(Example):
 
 
 class Photos(Dataset):
-    skipped: list[str]
-
-    def __init__(self, root: Path, reading: Reading | None = None, short_side: int = 160) -> None:
+    def __init__(
+        self, root: Path, reading: Reading | None = None, short_side: int = 160, device: str | None = None
+    ) -> None:
         self.root, self.reading, self.short_side = root, reading or Reading(), short_side
+        self.device = device
         self.shelf, self.sizes = Shelf(), dict[int, Size]()
+        self.needs_network = bool(self.reading.depth_model)
         self.checked, self.broken = set[int](), set[int]()
-        files, own_name = Listing(root, self.reading), tidy(root.resolve().name)
+        self.files = files = self.list_files()
         self.format, records = read_records(files)
         self.skipped, self.notes = list(dict.fromkeys(files.skipped)), files.notes
         for name in self.reading.leave_out:
             look_up(dict.fromkeys(record.label for record in records), tidy(name), "class to leave out")
-        self.records = [r for r in records if r.label not in map(tidy, self.reading.leave_out)]
+        left_out = {
+            r.path: "its class is left out" for r in records if r.label in map(tidy, self.reading.leave_out)
+        }
+        files.unused |= left_out
+        self.records = [record for record in records if record.path not in left_out]
         self.paired, self.masked = any(r.control for r in self.records), any(r.mask for r in self.records)
 
-        tickets = [lottery(record.path) for record in self.records]
-        ranked = sorted(range(len(tickets)), key=tickets.__getitem__)
-        # Decoders let other threads run. Those could leave the warning filters changed, so we restore them.
-        with warnings.catch_warnings(), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            checks, total = pool.map(self.check, ranked[:CHECKED]), len(ranked[:CHECKED])
-            highest_labels = list(tqdm(checks, "reading", total, delay=2, leave=False, disable=None))
-        self.skipped.sort()
+        drawn = tickets(self.records)
+        ranked = sorted(range(len(drawn)), key=drawn.__getitem__)
+        self.check_first(ranked[:CHECKED])
         ranked = [index for index in ranked if index not in self.broken]
         if len(ranked) < 2:
             raise InputError(
                 f"{str(root)!r} holds {len(ranked)} readable pictures, and at least 2 are needed. "
                 + " ".join(["Put photos in it, or in one subfolder for each class.", *self.skipped[:3]])
             )
-        paths = {index: self.records[index].path for index in ranked}
-        if {split_of(path) for path in paths.values() if "/" in path} == {"train", "held out"}:
-            self.held_out = [index for index in ranked if split_of(paths[index]) == "held out"]
-            self.train = [index for index in ranked if split_of(paths[index]) != "held out"]
-        else:  # scoring needs two
-            least = 2 if len(ranked) >= 4 else 1
-            count = np.clip(sum(tickets[i] < HELD_OUT_SHARE for i in ranked), least, len(ranked) - least)
-            self.held_out, self.train = ranked[:count], ranked[count:]
+        self.groups = copies(files, self.records, ranked)
+        held_out = divide(files, self.records, self.groups, drawn)
+        self.train, self.held_out = ([i for i in ranked if (i in held_out) == side] for side in (False, True))
 
+        own_name = tidy(root.resolve().name)
         self.names = [record.label or own_name for record in self.records]
         self.classes = sorted({self.names[index] for index in ranked})
         self.captioned = any(self.records[index].captions for index in self.train)
-        labels = max(len(files.mask_names), 1 + max(highest_labels))
-        self.seg_labels = min(UNLABELLED, labels) if self.masked else 0
         self.mask_names = [*files.mask_names, *(f"label {n}" for n in range(len(files.mask_names), 255))]
         self.fingerprint = self.digest(sorted(ranked))
+
+    def list_files(self) -> Listing:
+        files = Listing(self.root, self.reading)
+        if tables := [
+            path for path in files.paths if suffix(path) == ".parquet" and len(files.pictures) < 10
+        ]:
+            self.unpacked = tempfile.TemporaryDirectory()
+            unpack(files, tables, Path(self.unpacked.name))
+            return Listing(Path(self.unpacked.name), self.reading)
+        return files
+
+    def check_first(self, indices: list[int]) -> None:
+        """Decode these photos now, and learn from their masks how labels are written."""
+        masks = [mask for i in indices if (mask := self.records[i].mask) and isinstance(mask, str)]
+        self.palette = find_palette(self.opened(masks[:50])) and find_palette(self.opened(masks))
+        if len(self.palette) == 1:
+            raise InputError(
+                f"All masks, such as {masks[0]!r}, have one colour. Save labels as PNG, not JPEG."
+            )
+        # Decoders let other threads run. Those could leave the warning filters changed, so we restore them.
+        with warnings.catch_warnings(), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            highest = list(
+                tqdm(
+                    pool.map(self.check, indices), "reading", len(indices), delay=2, leave=False, disable=None
+                )
+            )
+        self.skipped.sort()
+        labels = max(len(self.files.mask_names), len(self.palette), 1 + max(highest, default=0))
+        self.seg_labels = min(UNLABELLED, labels) if self.masked else 0
+        good = [i for i in indices[:200] if masks and not self.palette and i not in self.broken]
+        self.first_object = 0 if good and zero_is_an_object([self.given_map(i, "seg") for i in good]) else 1
+
+    def opened(self, masks: Iterable[str]) -> Iterator[Image.Image]:
+        for path in masks:
+            with suppress(InputError):  # `check` reports it
+                mask = open_image(self.files.root / path)
+                mask.info["lossy"] = suffix(path) in (".jpg", ".jpeg")
+                yield mask
 
     def summary(self) -> str:
         classes = f"Classes: {', '.join(self.classes[:30])}{', ...' * (len(self.classes) > 30)}."
         prompts = f"Captions with {len(self.words[0]):,} words." if self.captioned else classes
         maps = " Its ready-made maps are read as edges, unless --kind names another control." * self.paired
-        return f"Format: {self.format}. {super().summary()} {prompts}{maps}"
+        masks = f" Masks with {self.seg_labels} labels." * self.masked
+        return f"Format: {self.format}. {super().summary()} {prompts}{maps}{masks}"
 
     def digest(self, indices: Iterable[int]) -> str:
         digest = hashlib.sha256(b"whole" * self.reading.whole + self.reading.depth_model.encode())
         for record in (self.records[index] for index in indices):
-            size = os.path.getsize(path) if os.path.exists(path := self.root / record.path) else 0
+            size = self.files.size(record.path)
             digest.update(
                 os.fsencode(f"{record.path} {size}") + ascii(record).encode() * (self.format != "folders")
             )
@@ -138,19 +171,22 @@ class Photos(Dataset):
         try:
             self.photo(index)
             if self.records[index].control:
-                open_image(self.root / self.records[index].control)
+                open_image(self.files.root / self.records[index].control)
             labels = np.asarray(self.given_map(index, "seg") if self.records[index].mask else 0)
             return int(labels[labels != UNLABELLED].max(initial=0))
         except InputError as error:
             self.broken.add(index)
-            self.skipped.append(str(error))
+            message, path = str(error), self.records[index].path
+            self.skipped.append(message if str(self.files.root) in message else f"{path!r}: {message}")
             return 0
 
     def photo(self, index: int) -> Image.Image:
         def decode() -> Image.Image:
             record = self.records[index]
             measure = bool(record.layout) and not record.size  # boxes count the pixels of the whole photo
-            photo = flatten(open_image(self.root / record.path, None if measure else 2 * self.short_side))
+            photo = flatten(
+                open_image(self.files.root / record.path, None if measure else 2 * self.short_side)
+            )
             self.sizes |= {index: photo.size} if measure else {}
             return (
                 ImageOps.cover(photo, (self.short_side,) * 2) if min(photo.size) > self.short_side else photo
@@ -158,10 +194,25 @@ class Photos(Dataset):
 
         return self.shelf.get(index, decode)
 
-    def annotated_size(self, index: int) -> Size:
-        return self.records[index].size or self.sizes[index]
+    def turn(self, index: int, annotated: Size) -> int:
+        """The photo's EXIF orientation, if what was annotated is its stored pixels, on their side."""
+        width, height = self.photo(index).size
+        if (width - height) * (annotated[0] - annotated[1]) >= 0:
+            return 0
+        with Image.open(self.files.root / self.records[index].path) as stored:
+            orientation = stored.getexif().get(ExifTags.Base.Orientation, 0)
+        return orientation if orientation in TURNS else 0
 
-    def given_map(self, index: int, kind: str) -> Image.Image | None:
+    def boxes(self, index: int) -> Layout:
+        """As fractions of the upright photo."""
+        if not (record := self.records[index]).layout:
+            return []
+        size = record.size or self.sizes[index]
+        turn = self.turn(index, size)
+        boxes = [(name, tuple(np.divide(box, 2 * size).tolist())) for name, box in record.layout]
+        return [(name, turned(box, turn) if turn else box) for name, box in boxes]
+
+    def given_map(self, index: int, kind: str) -> Any:
         """The whole photo's map, if it comes from a file or a network and not from a filter."""
         record = self.records[index]
 
@@ -169,10 +220,14 @@ class Photos(Dataset):
             photo = self.photo(index)
             source: Any = record.mask if kind == "seg" else record.control
             if kind == "depth" and not source:
-                return extract_control(photo, kind, model=self.reading.depth_model)
+                return extract_control(photo, kind, model=self.reading.depth_model, device=self.device)
             if source and isinstance(source, str):
-                return read_control(self.root / source, kind, photo.size)
-            return read_control(paint_segments(source or [], record.size or photo.size), kind, photo.size)
+                image = open_image(self.files.root / source)
+                image = to_labels(image, self.palette) if kind == "seg" and self.palette else image
+            else:
+                image = paint_segments(source or [], record.size or photo.size)
+            turn = self.turn(index, image.size)
+            return read_control(image.transpose(TURNS[turn]) if turn else image, kind, photo.size)
 
         if kind == "seg" and not self.masked:
             raise InputError("These photos have no label maps. Add them as ADE20K or COCO do, or drop 'seg'.")
@@ -185,7 +240,11 @@ class Photos(Dataset):
 
     @cached_property
     def words(self) -> tuple[list[str], int]:
-        texts = [split_words(text) for i in self.train for text in self.records[i].captions]
+        texts = [
+            split_words(text)
+            for i in self.train
+            for text in self.records[i].captions or [self.records[i].label]
+        ]
         longest = min(LONGEST_CAPTION, max(1, *map(len, texts)))
         return commonest((word for text in texts for word in text), MOST_WORDS), longest
 
@@ -196,7 +255,7 @@ class Photos(Dataset):
         records = [self.records[index] for index in self.train]
         objects = commonest((plain_name(name) for r in records for name, _ in r.layout), MOST_OBJECTS)
         relations = commonest((link[1] for r in records for link in r.graph), MOST_RELATIONS)
-        return objects or self.mask_names[1 : self.seg_labels] or self.classes, relations
+        return objects or self.mask_names[self.first_object : self.seg_labels] or self.classes, relations
 
     def example(self, index: int, size: Size, rng: np.random.Generator | None = None) -> Example:
         if index not in self.checked:
@@ -216,7 +275,7 @@ class Photos(Dataset):
         left, top = x * (width - w), y * (height - h)
         right, bottom = min(width, left + w), min(height, top + h)
         image = resize(photo, size, (left, top, right, bottom))
-        texts = record.captions or ["" if self.captioned else self.names[index]]
+        texts = record.captions or [record.label if self.captioned else self.names[index]]
         caption = texts[int(rng.integers(len(texts))) if rng else 0]
         mirrored = mirror > 0.5 and not {"left", "right"} & {*split_words(caption)}
         window = left / width, top / height, right / width, bottom / height

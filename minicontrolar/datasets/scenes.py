@@ -8,10 +8,11 @@ from itertools import combinations
 import numpy as np
 from PIL import Image
 
-from ..controls import extract_control, stretch
-from ..errors import check_number
-from ..images import Size, check_size
-from ..layouts import Box, Graph, Layout
+from ..common.errors import check_number
+from ..common.images import Size, check_size
+from ..common.layouts import Box, Graph, Layout
+from ..controls import extract_control
+from ..controls.readers import stretch
 from .base import Dataset, Example
 from .raytracer import RIGHT, SHAPES, UP, Solid, shade, trace
 
@@ -159,7 +160,7 @@ class Scenes(Dataset):
     def __init__(self, count: int = 100_000) -> None:
         self.classes, self.seg_labels = CLASSES, len(SEG_LABELS)
         self.held_out, self.train = range(1000), range(1000, 1000 + count)
-        self.fingerprint = f"scenes-{count}"
+        self.fingerprint, self.skipped = f"scenes-{count}", []
         self.scene = lru_cache(maxsize=4096)(scene)  # a lesson's small set is rendered only once
 
     def vocabulary(self) -> tuple[list[str], int]:

@@ -1,20 +1,21 @@
 """Shrunken pictures in a temporary file, so that each photo is decoded once and memory does not grow."""
 
+import multiprocessing
 import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 
 from PIL import Image
 
-from ..images import Size
+from ..common.images import Size
 
 CAPACITY = 2**30  # bytes: about 10,000 photos. Later ones are decoded each time.
 
 
 class Shelf:
     def __init__(self) -> None:
-        self.file, self.lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        # Forked workers share the file and its position, so the lock is theirs too, and nothing is buffered.
+        self.file, self.lock = tempfile.TemporaryFile(buffering=0), multiprocessing.Lock()  # noqa: SIM115
         self.places: dict[Hashable, tuple[int, int, str, Size]] = {}  # start, length, mode, size
         weakref.finalize(self, self.file.close)
 
@@ -27,5 +28,7 @@ class Shelf:
         image = make()
         with self.lock:
             if (start := self.file.seek(0, 2)) < CAPACITY:
-                self.places[key] = start, self.file.write(image.tobytes()), image.mode, image.size
+                data = image.tobytes()
+                if self.file.write(data) == len(data):  # a full disk takes only a part
+                    self.places[key] = start, len(data), image.mode, image.size
         return image

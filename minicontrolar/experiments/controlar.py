@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from ..sampling import Sampling
+from ..common.settings import Sampling
 from .design import Arm, Claim, Declaration, Experiment, Run, Scale
 
 USUAL = Run()
@@ -18,7 +18,7 @@ def both(text: str, winner: str, loser: str, f1: str, fid: str) -> list[Claim]:
 
 
 def decoding_vs_prefilling(scale: Scale, photos: bool = False) -> Experiment:
-    decoding = Run(photos=photos)
+    decoding = Run(data="photos" if photos else "scenes")
     prefilling, where = decoding.but("fusion=prefilling"), " on photos" * photos
     ours, steps, time = "conditional decoding", "prefilling", "prefilling, equal time"
     costs = [

@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -10,8 +9,9 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ..benchmark.measure import seconds
 from ..training import Task, train_step
+from ..training.batches import batches
+from .benchmark.measure import seconds
 
 
 class PeakMemory(TorchDispatchMode):
@@ -37,7 +37,10 @@ class PeakMemory(TorchDispatchMode):
 
 def step_cost(task: Task, seed: int, repeats: int) -> dict[str, float]:
     """The best of `repeats` steps on one batch, and a step's peak with the weights and the optimiser."""
-    step = partial(train_step, task, 0, 0.0, seed)
+
+    def step() -> None:
+        train_step(task, next(batches(task, seed)), 0, 0.0)
+
     best = min(seconds(step, task.device) for _ in range(repeats))
     with PeakMemory() as memory:
         memory.note([task.networks.state_dict(), [optimizer.state_dict() for optimizer in task.optimizers]])

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..images import Size
-from ..sampling import Sampling
+from ..common.images import Size
+from ..common.settings import Denoising, Sampling
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,18 @@ class Run:
     """One training, told by how it differs from the usual one. Equal runs are trained only once."""
 
     settings: tuple[str, ...] = ()  # as for `train --set`
-    photos: bool = False
+    data: str = "scenes"  # or "photos", or "layouts": scenes whose mask is their boxes
+    method: str = "controlar"  # or "frido", or "tokenizer" for Frido's tokenizer alone
     length: float = 1.0  # as a share of the scale's steps
     as_long_as: "Run | None" = None  # take as many steps as fit into that run's time
     start: "Run | None" = None  # fine-tune that run's model, the same one for every seed
     tuning: str = "full"
     brief: bool = False  # keep only the last model, for one that is large
+
+    @property
+    def own_tokenizer(self) -> bool:
+        """On layouts, tokenizers are compared too, so each seed trains one. Other runs use a bundled one."""
+        return self.data == "layouts"
 
     def but(self, *settings: str) -> "Run":
         return replace(self, settings=(*self.settings, *settings))
@@ -52,18 +58,9 @@ class Run:
 @dataclass(frozen=True)
 class Arm:
     model: Run | str  # a name is a bundled model, whose seeds differ only in their scenes and their noise
-    sampling: Sampling = Sampling(guidance=1.0, temperature=0.8)  # unguided, since guidance inflates F1
+    sampling: Sampling | Denoising = Sampling(guidance=1.0, temperature=0.8)  # guidance would inflate F1
     shapes: tuple[tuple[float, float], ...] = ((1, 1),)  # to score at, in multiples of the scale's side
-    stretched: bool = False  # draw a square, and resize it to each shape
-
-
-@dataclass(frozen=True)
-class LayoutArm:
-    """An arm of Frido's experiments, told by how it differs from the usual one."""
-
-    settings: tuple[str, ...] = ()  # as for `train --recipe frido --set`
-    steps: int = 12  # of sampling, for each scale
-    method: str = "frido"  # or "controlar", or "tokenizer" for Frido's tokenizer alone
+    stretched: bool = False  # generate a square, and resize it to each shape
 
 
 @dataclass(frozen=True)
@@ -82,7 +79,7 @@ class Claim:
 class Experiment:
     source: str  # where in the paper
     setup: str  # a few sentences for the results page
-    arms: Mapping[str, Arm | LayoutArm]
+    arms: Mapping[str, Arm]
     claims: Sequence[Claim]
     columns: Sequence[str] = ("f1", "f1_wrong_control", "distance", "loss")  # of its table
     race: bool = False  # also score on the way, and measure what a step costs

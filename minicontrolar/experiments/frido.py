@@ -1,28 +1,35 @@
 """Frido's experiments. All draw from layouts, which a minute of training can learn; the paper's use text."""
 
-from dataclasses import replace
-
-from .design import Claim, Declaration, Experiment, LayoutArm, Scale
+from ..common.settings import Denoising
+from .design import Arm, Claim, Declaration, Experiment, Run, Scale
 
 COLUMNS = ("objects", "box_ap", "distance", "crop_distance")
-USUAL = LayoutArm()
+USUAL = Run(data="layouts", method="frido", length=1.5)
 
 
-def pyramid(scales: int, scale: Scale) -> LayoutArm:
+def arm(*settings: str, steps: int = 12) -> Arm:
+    return Arm(USUAL.but(*settings), Denoising(steps, guidance=1))
+
+
+def pyramid(scales: int, scale: Scale, steps: int = 0) -> Arm:
     """As many bits a picture, cells a training step and network calls a sample as the usual two scales."""
     codes, batch = {1: (1024, 1.5), 2: (256, 2), 3: (197, 3.5)}[scales]
     settings = f"tokenizer.scales={scales}", f"tokenizer.codes={codes}", f"batch={round(batch * scale.batch)}"
-    return LayoutArm(settings, steps=2 * USUAL.steps // scales)
+    return arm(*settings, steps=steps or 24 // scales)
 
 
 def tokenizer(scale: Scale) -> Experiment:
     one, two, bare = "one scale", "two scales", "two, no coarse loss"
-    arms = {one: pyramid(1, scale), two: USUAL, bare: LayoutArm(("tokenizer.coarse_loss=false",))}
+    changes = {
+        one: ("tokenizer.scales=1", "tokenizer.codes=1024"),
+        two: (),
+        bare: ("tokenizer.coarse_loss=false",),
+    }
     return Experiment(
         "Frido, Table I",
         "One book of 1,024 codes against two of 256: the same bits for a picture. The paper evens out the "
         "books' sizes, which gives its pyramid more bits. The authors' settings have no coarse loss.",
-        {name: replace(arm, method="tokenizer") for name, arm in arms.items()},
+        {name: Arm(Run(settings, "layouts", "tokenizer"), Denoising()) for name, settings in changes.items()},
         [
             Claim("Two scales beat one: PSNR", "higher", "psnr", bare, one),
             Claim("Two scales beat one: SSIM", "higher", "ssim", bare, one),
@@ -38,7 +45,7 @@ def components(scale: Scale) -> Experiment:
         "Frido, Fig. 5",
         "Without modulation (CFM), the fine stage gets the coarse scale with its input. All arms share one "
         "encoder for the condition, and all use noise augmentation.",
-        {two: LayoutArm(("sharing=separate",)), shared: LayoutArm(("sharing=shared",)), cfm: USUAL},
+        {two: arm("sharing=separate"), shared: arm("sharing=shared"), cfm: arm()},
         [
             Claim("A shared U-Net beats two: realism", "a chart", "distance", shared, two),
             Claim("A shared U-Net beats two: consistency", "a chart", "box_ap", shared, two),
@@ -70,7 +77,7 @@ def noise(scale: Scale) -> Experiment:
     return Experiment(
         "Frido, Fig. H",
         "Alpha is the share of noise in the coarse scale that the fine stage sees in training.",
-        {f"alpha {alpha:g}": LayoutArm((f"augmentation={alpha}",)) for alpha in (0, 0.1, 0.25, 0.5)},
+        {f"alpha {alpha:g}": arm(f"augmentation={alpha}") for alpha in (0, 0.1, 0.25, 0.5)},
         [
             Claim("A little noise beats none", "FID 106, 122", "distance", "alpha 0.1", "alpha 0"),
             Claim("A little noise beats much", "a chart", "distance", "alpha 0.1", "alpha 0.5"),
@@ -80,8 +87,8 @@ def noise(scale: Scale) -> Experiment:
 
 
 def steps(scale: Scale) -> Experiment:
-    arms = {f"Frido, 2 x {n} steps": replace(USUAL, steps=n) for n in (2, 4, 8, 12)}
-    arms |= {f"one scale, {n} steps": replace(pyramid(1, scale), steps=n) for n in (3, 6, 12, 24)}
+    arms = {f"Frido, 2 x {n} steps": arm(steps=n) for n in (2, 4, 8, 12)}
+    arms |= {f"one scale, {n} steps": pyramid(1, scale, n) for n in (3, 6, 12, 24)}
     return Experiment(
         "Frido, Fig. 6",
         "The models of `frido-scales`, at other numbers of steps. A pair of Frido's steps is set "
@@ -120,7 +127,11 @@ def versus_controlar(scale: Scale) -> Experiment:
         "Ours, both methods",
         "ControlAR gets each layout as a mask with its boxes painted in, and draws in wavefront order. Its "
         "tokenizer has the same bits and steps, and its generator as many steps as fit into Frido's time.",
-        {frido: USUAL, corners: LayoutArm(("boxes=corners",)), other: LayoutArm(method="controlar")},
+        {
+            frido: arm(),
+            corners: arm("boxes=corners"),
+            other: Arm(Run(data="layouts", length=USUAL.length, as_long_as=USUAL)),
+        },
         [
             Claim("Frido follows a layout better than ControlAR", "not tested", "box_ap", frido, other),
             Claim("Frido is more real than ControlAR", "not tested", "distance", frido, other),

@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from ..errors import InputError
-from ..files import write_atomically
+from ..common.errors import InputError
+from ..common.files import write_atomically
 from .catalogue import EXPERIMENTS
 from .design import Experiment, Scale
 from .verdicts import METRICS, Metric, interval, lead, sides, verdict
@@ -39,7 +39,9 @@ def declared(result: Result) -> Experiment:
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
+    lines = ([cell.replace("|", r"\|").replace("<", "&lt;") for cell in row] for row in [head, *rows])
+    first, *rest = (f"| {' | '.join(cells)} |" for cells in lines)
+    return "\n".join([first, "| ---" + " | ---" * (len(head) - 1) + " |", *rest])
 
 
 def metric_of(column: str) -> Metric:
@@ -51,8 +53,8 @@ def with_margin(middle: float, margin: float, metric: Metric, sign: str = "") ->
     return f"{middle:{sign},.{digits}f}" + (f" ± {margin:,.{digits}f}" if margin else "")
 
 
-def arms_table(result: Result) -> str:
-    columns, arms = declared(result).columns, list(result["arms"].values())
+def arms_table(result: Result, columns: Sequence[str] = ()) -> str:
+    columns, arms = columns or declared(result).columns, list(result["arms"].values())
 
     def cells(scores: dict[str, list[float]], suffix: str = "") -> list[str]:
         found = [(scores.get(column + suffix), metric_of(column)) for column in columns]

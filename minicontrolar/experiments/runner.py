@@ -5,40 +5,42 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 from tqdm import tqdm
 
-from .. import metrics
-from ..benchmark.measure import describe
-from ..devices import has_bf16
-from ..encoder import ENCODERS
-from ..errors import InputError
-from ..files import write_atomically
-from ..images import enlarge, read_image, save_image, sheet
-from ..loading import load
-from ..model_folders import find_model
+from ..common.devices import has_bf16
+from ..common.errors import InputError
+from ..common.files import write_atomically
+from ..common.images import labelled, read_image, save_image
+from ..metrics.realism import dinov2
+from ..pipeline import load
+from ..pipeline.folders import find_model, fingerprint
+from .benchmark.measure import describe
 from .design import Arm, Experiment, Run
-from .layout_runs import measure_layout_arm
-from .report import RESULTS
+from .fingerprints import own_definitions
+from .report import RESULTS, Result
 from .runs import Lab
-from .scoring import Scores, bounds_at, over_sizes, score_at, share_of
+from .scoring import Scores, bounds_at, over_sizes, score_at, share_of, tokenizer_at
 
 
 def scored(lab: Lab, arm: Arm, model: Path, seed: int, bounds: bool = False) -> tuple[Scores, Image.Image]:
     """The scores and the strip of `model`, or with `bounds` those of the true pictures."""
-    data, sizes = lab.data(arm.model), [lab.scale.size(shape) for shape in arm.shapes]
-    pipe = load(model, lab.device)
+    run, pipe = arm.model, load(model, lab.device)
+    data, sizes = lab.data(run), [lab.scale.size(shape) for shape in arm.shapes]
+    measure: Callable[..., Any] = partial(score_at, arm=arm)
+    inputs: tuple[object, ...] = model.parts[-2:], pipe.card.training, arm.sampling, arm.stretched
     if bounds:
-        inputs: tuple[object, ...] = pipe.tokenizer.fingerprint(), pipe.card.control_kinds[0]
-    else:
-        inputs = model.parts[-2:], pipe.card.training, arm.sampling, arm.stretched
+        own = isinstance(run, Run) and own_definitions(lab.recipe(run))
+        measure, inputs = bounds_at, (fingerprint(pipe.tokenizer), pipe.kinds, pipe.card.words, own)
+    elif isinstance(run, Run) and run.method == "tokenizer":
+        measure = tokenizer_at
     place = lab.store.place("scores", inputs, sizes, data.fingerprint, lab.scale, seed, lab.device.type)
 
     def work() -> Scores:
-        measure: Callable[..., Any] = bounds_at if bounds else lambda pipe, *rest: score_at(pipe, arm, *rest)
         scores, strip = over_sizes({size: measure(pipe, data, lab.scale, seed, size) for size in sizes})
         save_image(strip, place / "strip.png")
         return scores
@@ -52,12 +54,18 @@ def measure_arm(lab: Lab, arm: Arm, seed: int, race: bool) -> dict[str, Any]:
     settings: dict[str, Any] = {"sampling": asdict(arm.sampling), "stretched": arm.stretched}
     settings["sizes"] = [lab.scale.size(shape) for shape in arm.shapes]
     if isinstance(run, Run):
-        done = lab.train(run, seed)
+        done, recipe = lab.train(run, seed), lab.recipe(run)
         place = lab.place(run, seed, done["rate"])
-        recipe, model, curves["loss"] = lab.recipe(run), place / "model", done["losses"]
-        settings |= asdict(recipe.generator) | asdict(replace(recipe.generator_training, lr=done["rate"]))
-        settings |= {"steps": done["steps"], "tuning": run.tuning}
-        scores = {"loss": done["losses"][-1][1]} | {key: done[key] for key in ("weights", "trained_weights")}
+        model = place / "model"
+        settings |= {"steps": done["steps"], "tuning": run.tuning, "tokenizer": asdict(recipe.tokenizer)}
+        if run.method == "tokenizer":
+            settings |= asdict(recipe.tokenizer_training)
+        else:
+            settings |= asdict(recipe.generator) | asdict(replace(recipe.generator_training, lr=done["rate"]))
+            scores = {"loss": done["losses"][-1][1]} | {
+                key: done[key] for key in ("weights", "trained_weights")
+            }
+            curves["loss"] = done["losses"]
         if race:
             scores |= lab.cost(run, seed)
             stops = {step: place / f"step-{step}" for step, _ in done["losses"]} | {done["steps"]: model}
@@ -70,27 +78,15 @@ def measure_arm(lab: Lab, arm: Arm, seed: int, race: bool) -> dict[str, Any]:
 
 
 def prepare(lab: Lab, experiment: Experiment) -> None:
-    """Meet a failed download or too few photos now, and not after an hour."""
-    for run in (
-        arm.model for arm in experiment.arms.values() if isinstance(arm, Arm) and isinstance(arm.model, Run)
-    ):
-        if len(share_of(lab.data(run), lab.scale, 0)) < 2:
+    """Meet a wrong setting, a failed download or too few photos now, and not after an hour."""
+    for run in (arm.model for arm in experiment.arms.values() if isinstance(arm.model, Run)):
+        recipe, data = lab.recipe(run), lab.data(run)
+        if len(share_of(data, lab.scale, 0)) < 2:
             raise InputError("Each seed needs 2 held-out photos, and one in ten is held out. Add photos.")
-        if run.photos:
-            metrics.dinov2(lab.device)
-        ENCODERS[lab.recipe(run).generator.encoder](1, 4, lab.scale.name != "smoke")
-
-
-def labelled(strips: dict[str, Image.Image], zoom: int) -> Image.Image:
-    rows = []
-    for name, strip in strips.items():
-        label = Image.new("RGB", (130, zoom * strip.height), "white")
-        text, font = name.replace(", ", ",\n").replace("l dec", "l\ndec"), ImageFont.load_default(15)
-        ImageDraw.Draw(label).multiline_text(
-            (122, label.height / 2), text, "black", font, "rm", align="right"
-        )
-        rows.append([label, enlarge(strip, zoom)])
-    return sheet(rows, gap=4)
+        if run.data == "photos":
+            dinov2(lab.device)
+        recipe.rehearse(data)
+        recipe.new_task(data, recipe.new_tokenizer(), download=lab.scale.name != "smoke")
 
 
 def result_path(folder: Path | None, name: str, budget: str) -> Path:
@@ -103,10 +99,9 @@ def result_path(folder: Path | None, name: str, budget: str) -> Path:
     return path.parent / budget / path.name if taken else path
 
 
-def run_experiment(lab: Lab, name: str, experiment: Experiment, path: Path) -> dict[str, Any]:
-    """Write the results to `path`, and the first seed's pictures beside them."""
+def run_experiment(lab: Lab, name: str, experiment: Experiment) -> tuple[Result, Image.Image]:
+    """The results, and the first seed's pictures."""
     prepare(lab, experiment)
-    path.parent.mkdir(parents=True, exist_ok=True)
     lab.store.spent.clear()
     arms: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     curves: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
@@ -115,11 +110,7 @@ def run_experiment(lab: Lab, name: str, experiment: Experiment, path: Path) -> d
     for seed, title in (bar := tqdm(work, desc=name, unit="run")):
         bar.set_postfix_str(f"{title}, seed {seed}")
         arm = experiment.arms[title]
-        measured = (
-            measure_arm(lab, arm, seed, experiment.race)
-            if isinstance(arm, Arm)
-            else measure_layout_arm(lab, arm, seed)
-        )
+        measured = measure_arm(lab, arm, seed, experiment.race)
         for metric, value in measured["scores"].items():
             arms[title][metric].append(round(value, 4))
         for metric, points in measured["curves"].items():
@@ -128,7 +119,7 @@ def run_experiment(lab: Lab, name: str, experiment: Experiment, path: Path) -> d
         if seed == 0:
             strips["true"], strips[title] = measured["strips"]
 
-    data = lab.data(arm.model if isinstance(arm, Arm) else "scenes")
+    data = lab.data(arm.model)
     result = {
         "name": name,
         "budget": asdict(lab.scale),
@@ -141,8 +132,13 @@ def run_experiment(lab: Lab, name: str, experiment: Experiment, path: Path) -> d
         "curves": curves,
         "settings": settings,
     }
-    save_image(labelled(strips, zoom=2 if strips["true"].width < 560 else 1), path.with_suffix(".png"))
+    return result, labelled(
+        {name: [strip] for name, strip in strips.items()}, zoom=2 if strips["true"].width < 560 else 1
+    )
+
+
+def save_result(result: Result, pictures: Image.Image, path: Path) -> None:
+    save_image(pictures, path.with_suffix(".png"))
     # One line for each list of numbers, so that the file can be read and compared.
     text = re.sub(r"\[[^{}\"]*\]", lambda found: "".join(found[0].split()), json.dumps(result, indent=1))
     write_atomically(path, text.encode() + b"\n")
-    return result

@@ -2,58 +2,47 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from dataclasses import asdict, replace
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
-from .. import judge, metrics
+from ..common.images import Size, resize, sheet
 from ..datasets import Dataset, Example, Scenes
+from ..datasets.boxes import BoxedScenes
 from ..datasets.raytracer import SHAPES
-from ..evaluation import CONSISTENCY
-from ..images import Size, resize, sheet
-from ..pipeline import Pipeline
+from ..metrics import judge
+from ..metrics.evaluation import dino, pyramid_scores, reconstruct
+from ..metrics.following import Images
+from ..metrics.scores import Reference, measured, score_pictures
+from .benchmark.measure import seconds
 from .design import Arm, Scale
 
-Images = Sequence[Image.Image]
 Scores = dict[str, float]
-SHOWN = 10  # pictures in an arm's strip
-
-
-def features(images: Images, data: Dataset, device: torch.device) -> Tensor:
-    return judge.patch_features(images) if isinstance(data, Scenes) else metrics.dino_features(images, device)
+SHOWN, TIMED = 10, 16  # pictures in an arm's strip, and in a timed batch
 
 
 @lru_cache(maxsize=8)
-def reference(data: Dataset, size: Size, count: int, device: torch.device) -> Tensor:
-    """Features of training pictures. They gave no control, so copying a control earns nothing."""
-    return features([example.image for example in data.examples(data.train[:count], size)], data, device)
+def reference(data: Dataset, size: Size, count: int, device: torch.device) -> Reference:
+    features = judge.patch_features if isinstance(data, Scenes) else dino(device)
+    return Reference(data.examples(data.train[:count], size), features)
 
 
-@cache
 def share_of(data: Dataset, scale: Scale, seed: int) -> Sequence[int]:
     count = min(scale.scored, len(data.held_out) // scale.seeds)
     return data.held_out[seed * count : (seed + 1) * count]
 
 
 def picture_scores(
-    images: Images, examples: Sequence[Example], kind: str, data: Dataset, scale: Scale, device: torch.device
+    pipe: Any, images: Images, examples: Sequence[Example], data: Dataset, scale: Scale
 ) -> Scores:
-    others = reference(data, images[0].size, 4 * scale.scored, device)
-    scores = {"distance": metrics.frechet_distance(features(images, data, device), others)}
-    if kind not in CONSISTENCY:
-        return scores | {"roughness": metrics.roughness(images)}
-    (name, read_back, compare), maps = CONSISTENCY[kind], [example.control(kind) for example in examples]
-    found = [read_back(image) for image in images]
-    return scores | {name: compare(found, maps), f"{name}_wrong_control": compare(found, maps[1:] + maps[:1])}
-
-
-def draw(pipe: Pipeline, arm: Arm, prompts: Sequence[str], examples: Sequence[Example], seed: int) -> Images:
-    kind, first = pipe.card.control_kinds[0], 10_000 * seed
-    maps, labels = [{kind: e.control(kind)} for e in examples], [pipe.label(prompt) for prompt in prompts]
-    return pipe.draw(labels, maps, examples[0].image.size, range(first, first + len(labels)), arm.sampling)
+    others = reference(data, images[0].size, 4 * scale.scored, pipe.device)
+    boxed = isinstance(data, BoxedScenes)
+    kinds, described = (["layout"], True) if boxed else (pipe.kinds, bool(pipe.card.words))
+    return measured(score_pictures(images, examples, kinds, described, others), len(images))
 
 
 def other_shapes(caption: str) -> str:
@@ -70,28 +59,48 @@ def asked_for(images: Images, captions: Sequence[str]) -> float:
     return 100 * float(np.mean(hits))
 
 
+def generate(pipe: Any, arm: Arm, data: Dataset, examples: Sequence[Example], seed: int) -> Images:
+    seeds = range(10_000 * seed, 10_000 * seed + len(examples))
+    settings = asdict(arm.sampling) | ({"prompt_guidance": 1} if pipe.method == "controlar" else {})
+    return pipe.generate_for(data, examples, pipe.kinds[0], seeds, **settings)
+
+
 def score_at(
-    pipe: Pipeline, arm: Arm, data: Dataset, scale: Scale, seed: int, size: Size
+    pipe: Any, data: Dataset, scale: Scale, seed: int, size: Size, arm: Arm
 ) -> tuple[Scores, Images]:
     examples = sources = data.examples(share_of(data, scale, seed), size)
     if arm.stretched:
         sources = [Example(resize(e.image, scale.size((1, 1))), e.label, e.caption) for e in examples]
-    prompts = [e.caption if pipe.card.words else data.classes[e.label] for e in examples]
-    made = [resize(image, size) for image in draw(pipe, arm, prompts, sources, seed)]
-    scores = picture_scores(made, examples, pipe.card.control_kinds[0], data, scale, pipe.device)
-    if pipe.card.words:
-        wrong = [other_shapes(prompt) for prompt in prompts]
-        scores["prompt"] = asked_for(made, prompts)
-        scores["conflict"] = asked_for(draw(pipe, arm, wrong, sources, seed), wrong)
+    made = [resize(image, size) for image in generate(pipe, arm, data, sources, seed)]
+    scores = picture_scores(pipe, made, examples, data, scale)
+    if isinstance(data, BoxedScenes):
+        timed = partial(generate, pipe, arm, data, examples[:TIMED], seed)
+        scores["picture_ms"] = (
+            1000 * min(seconds(timed, pipe.device) for _ in range(2)) / len(examples[:TIMED])
+        )
+    elif pipe.card.words and isinstance(data, Scenes):
+        wrong = [replace(example, caption=other_shapes(example.caption)) for example in sources]
+        scores["prompt"] = asked_for(made, [example.caption for example in examples])
+        scores["conflict"] = asked_for(generate(pipe, arm, data, wrong, seed), [e.caption for e in wrong])
     return scores, made
 
 
-def bounds_at(pipe: Pipeline, data: Dataset, scale: Scale, seed: int, size: Size) -> tuple[Scores, Images]:
-    """The scores of the true pictures, and of the tokenizer's copies of them."""
+def tokenizer_at(pipe: Any, data: Dataset, scale: Scale, seed: int, size: Size) -> tuple[Scores, Images]:
+    """The strip shows copies from all of Frido's scales, and then from the coarsest alone."""
+    real = [example.image for example in data.examples(share_of(data, scale, seed), size)]
+    shown = [image for scales in (None, 1) for image in reconstruct(pipe, real[: SHOWN // 2], scales)]
+    return measured(pyramid_scores(pipe, real, judge.patch_features), len(real)), shown
+
+
+def bounds_at(pipe: Any, data: Dataset, scale: Scale, seed: int, size: Size) -> tuple[Scores, Images]:
+    """The scores of the true pictures and, where all arms share one, of the tokenizer's copies of them."""
     examples, scores = data.examples(share_of(data, scale, seed), size), Scores()
     real = [example.image for example in examples]
-    for suffix, images in {"real": real, "tokenizer": pipe.decode(pipe.encode(real))}.items():
-        own = picture_scores(images, examples, pipe.card.control_kinds[0], data, scale, pipe.device)
+    groups = {"real": real} | (
+        {} if isinstance(data, BoxedScenes) else {"tokenizer": reconstruct(pipe, real)}
+    )
+    for suffix, images in groups.items():
+        own = picture_scores(pipe, images, examples, data, scale)
         scores |= {f"{name}_{suffix}": value for name, value in own.items() if "wrong" not in name}
     return scores, real
 
@@ -99,9 +108,8 @@ def bounds_at(pipe: Pipeline, data: Dataset, scale: Scale, seed: int, size: Size
 def over_sizes(results: dict[Size, tuple[Scores, Images]]) -> tuple[Scores, Image.Image]:
     """The mean of each score and, if there are several sizes, each one's own. Then a strip of pictures."""
     each = {f"{width}x{height}": scores for (width, height), (scores, _) in results.items()}
-    means = {
-        name: float(np.mean([scores[name] for scores in each.values()])) for name in next(iter(each.values()))
-    }
+    shared = [name for name in next(iter(each.values())) if all(name in x for x in each.values())]
+    means = {name: float(np.mean([scores[name] for scores in each.values()])) for name in shared}
     own = {f"{name}@{size}": value for size, scores in each.items() for name, value in scores.items()}
     shown = [image for _, images in results.values() for image in images[: SHOWN // len(results)]]
     return means | (own if len(each) > 1 else {}), sheet([shown])

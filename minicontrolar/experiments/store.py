@@ -4,34 +4,13 @@ import hashlib
 import json
 import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from ..files import write_atomically
-
-PACKAGE = Path(__file__).parent.parent
-BYSTANDERS = {
-    "benchmark",
-    "course",
-    "cli",
-    "teaching",
-    "sketch",
-    "released",
-    "controlar.py",
-    "frido.py",
-    "report.py",
-    "verdicts.py",
-}
-
-
-@cache
-def code_fingerprint() -> str:
-    """Changes with any file that can change a result, so that an edited model is trained again."""
-    files = [path for path in PACKAGE.rglob("*.py") if not BYSTANDERS & set(path.relative_to(PACKAGE).parts)]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()
+from ..common.files import write_atomically
+from .fingerprints import code_fingerprint
 
 
 class Store:

@@ -22,6 +22,7 @@ class Metric:
 METRICS = {
     "f1": Metric("F1", True),
     "rmse": Metric("RMSE", False),
+    "miou": Metric("mIoU", True),
     "distance": Metric("Distance", False, 2),
     "loss": Metric("Loss", False, 3),
     "roughness": Metric("Roughness", False, 2),

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
-from ..backbones.transformer import attend
+from ..backbones.attention import attention
 
 GUIDE_WIDTH, HEAD_WIDTH, PLACE_WIDTH = 16, 32, 24
 
@@ -20,7 +20,7 @@ class Known:
     """What one level of the U-Net knows before the first step."""
 
     context: Tensor  # (b, n, _) the encoded condition
-    real: Tensor  # (b, n) which of its tokens are not padding
+    mask: Tensor  # (b, n) which of its tokens are not padding
     guide: Tensor | None  # (b, GUIDE_WIDTH, h, w) the coarser scales, if there are any
     places: Tensor  # (h * w, PLACE_WIDTH) where each cell lies
 
@@ -49,18 +49,18 @@ class Modulation(nn.Module):
 
 
 class Residual(nn.Module):
-    def __init__(self, width: int, clock_width: int, modulated: bool) -> None:
+    def __init__(self, width: int, time_width: int, modulated: bool) -> None:
         super().__init__()
         self.first_norm, self.second_norm = Modulation(width, modulated), Modulation(width, modulated)
         self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
-        self.clock = nn.Linear(clock_width, width)
+        self.time_proj = nn.Linear(time_width, width)
         nn.init.zeros_(self.second.weight)
 
     def prepare(self, known: Known) -> tuple[object, ...]:
         return self.first_norm.prepare(known), self.second_norm.prepare(known)
 
-    def forward(self, x: Tensor, clock: Tensor, first: object, second: object) -> Tensor:
-        inner = self.first(F.silu(self.first_norm(x, first))) + self.clock(clock)[..., None, None]
+    def forward(self, x: Tensor, time_emb: Tensor, first: object, second: object) -> Tensor:
+        inner = self.first(F.silu(self.first_norm(x, first))) + self.time_proj(time_emb)[..., None, None]
         return x + self.second(F.silu(self.second_norm(inner, second)))
 
 
@@ -68,14 +68,14 @@ def heads(x: Tensor) -> Tensor:
     return rearrange(x, "b n (heads e) -> b heads n e", e=HEAD_WIDTH)
 
 
-def share_out(scores: Tensor, real: Tensor) -> Tensor:
+def share_out(scores: Tensor, mask: Tensor) -> Tensor:
     """Scores (b, heads, cells, n) -> weights. In half of the heads, each cell chooses among the tokens.
 
     In the rest, which the paper lacks, each token chooses among the cells: places compete for an object.
     """
     usual, turned = scores.tensor_split(2, dim=1)
-    chosen = turned.softmax(2) * (real * (scores.shape[2] / 8))
-    return torch.cat([usual.masked_fill(~real, -torch.inf).softmax(3), chosen], dim=1)
+    chosen = turned.softmax(2) * (mask * (scores.shape[2] / 8))
+    return torch.cat([usual.masked_fill(~mask, -torch.inf).softmax(3), chosen], dim=1)
 
 
 class Attention(nn.Module):
@@ -93,16 +93,16 @@ class Attention(nn.Module):
 
     def prepare(self, known: Known) -> tuple[object, ...]:
         keys, values = map(heads, self.key_value(known.context).chunk(2, dim=-1))
-        return keys.mT / HEAD_WIDTH**0.5, values, known.real[:, None, None], self.place(known.places)
+        return keys.mT / HEAD_WIDTH**0.5, values, known.mask[:, None, None], self.place(known.places)
 
     def forward(
-        self, x: Tensor, clock: Tensor, keys: Tensor, values: Tensor, real: Tensor, place: Tensor
+        self, x: Tensor, time_emb: Tensor, keys: Tensor, values: Tensor, mask: Tensor, place: Tensor
     ) -> Tensor:
         cells = rearrange(x, "b c h w -> b (h w) c")
         queries = heads(self.query(self.norms[0](cells)) + place)
-        cells = cells + self.out((share_out(queries @ keys, real) @ values).transpose(1, 2).flatten(2))
+        cells = cells + self.out((share_out(queries @ keys, mask) @ values).transpose(1, 2).flatten(2))
         if self.whole:
             q, k, v = map(heads, self.qkv(self.norms[1](cells) + place).chunk(3, dim=-1))
-            cells = cells + self.mix(attend(q, k, v, {}).transpose(1, 2).flatten(2))
+            cells = cells + self.mix(attention(q, k, v, {}).transpose(1, 2).flatten(2))
             cells = cells + self.mlp(self.norms[2](cells))
         return rearrange(cells, "b (h w) c -> b c h w", h=x.shape[2])

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, check_number
-from ..layouts import Box, Graph, Layout, plain_name
-from ..prompts import Prompts, match_name, split_words
+from ..common.errors import InputError, check_number
+from ..common.layouts import Box, Graph, Layout, plain_name
+from ..common.prompts import Prompts, match_name, split_words
 
 KINDS = ("text", "labels", "graph", "layout")
 ROLES = (
@@ -65,19 +65,19 @@ class Vocabulary:
         words = [("word", word) for word in split_words(known) if ("word", word) in self.rows]
         return [(group, known), *words[:3]]
 
-    def entries(self, given: Any, kind: str, example: str, parts: int = 0) -> list[Any]:
-        """`given` as a list, once it is known to look like [example, ...]."""
+    def entries(self, value: Any, kind: str, example: str, parts: int = 0) -> list[Any]:
+        """`value` as a list, once it is known to look like [example, ...]."""
 
         def listed(x: object) -> bool:
             return isinstance(x, list | tuple | np.ndarray)
 
-        if not listed(given) or (parts and not all(listed(x) and len(x) == parts for x in given)):
-            raise InputError(f"{kind} is a list like [{example}], not {given!r:.80}.")
-        if len(given) > self.most_objects:
+        if not listed(value) or (parts and not all(listed(x) and len(x) == parts for x in value)):
+            raise InputError(f"{kind} is a list like [{example}], not {value!r:.80}.")
+        if len(value) > self.most_objects:
             raise InputError(
-                f"This model takes at most {self.most_objects} entries in {kind}, not {len(given)}."
+                f"This model takes at most {self.most_objects} entries in {kind}, not {len(value)}."
             )
-        return list(given)
+        return list(value)
 
     def text(self, prompt: str) -> list[Token]:
         numbers: Any = Prompts("words", [], self.words, self.longest_prompt).label(prompt)

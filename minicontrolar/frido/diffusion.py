@@ -11,35 +11,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import check_number
+from ..common.layers import rms_norm
+from ..common.settings import Denoising
 from .unet import PyUNet
 
 T = 1000
 BETAS = torch.linspace(0.0015**0.5, 0.0155**0.5, T, dtype=torch.float64) ** 2  # the authors' schedule
-KEPT = (1 - BETAS).cumprod(0).float()  # alpha-bar: the share of the variance that is still signal
-
-
-@dataclass(frozen=True)
-class Denoising:
-    steps: int = 12  # for each scale
-    guidance: float = 2.0  # 1 is the plain model; more exaggerates the condition
-    eta: float = 0.0  # 0 is plain DDIM; 1 adds as much fresh noise at each step as DDPM does
-
-    def __post_init__(self) -> None:
-        check_number("steps", self.steps, 1, T, whole=True)
-        check_number("guidance", self.guidance, 0, 100)
-        check_number("eta", self.eta, 0, 1)
-
-
-def spread(vectors: Tensor) -> Tensor:
-    """The tokenizer's vectors have length 1. Scale them to a mean square of 1, like the noise."""
-    return F.normalize(vectors, dim=1) * vectors.shape[1] ** 0.5
+ALPHA_BAR = (1 - BETAS).cumprod(0).float()  # the share of the variance that is still signal
 
 
 def add_noise(clean: Tensor, noise: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     """The forward process at times t (b,), in one jump: the noisy vectors, and their velocity."""
-    kept = KEPT[t.cpu()].to(clean.device)[:, None, None, None]
-    signal, rest = kept.sqrt(), (1 - kept).sqrt()
+    alpha_bar = ALPHA_BAR[t.cpu()].to(clean.device)[:, None, None, None]
+    signal, rest = alpha_bar.sqrt(), (1 - alpha_bar).sqrt()
     return signal * clean + rest * noise, signal * noise - rest * clean
 
 
@@ -60,8 +44,8 @@ def stage_loss(
     """How well `model` denoises one scale, given the true coarser scales with a little noise in them."""
     coarser = [z.lerp(noise, model.config.augmentation) for z, noise in zip(pyramid[:stage], noises)]
     noisy, velocity = add_noise(pyramid[stage], noises[stage], t)
-    given = model.prepare(stage, condition[0], condition[1], coarser, noisy.shape[2:])
-    return F.mse_loss(model(noisy, t / T, given), velocity)
+    cond = model.prepare(stage, condition[0], condition[1], coarser, noisy.shape[2:])
+    return F.mse_loss(model(noisy, t / T, cond), velocity)
 
 
 def timesteps(steps: int) -> list[int]:
@@ -73,15 +57,17 @@ def ddim_step(
     noisy: Tensor, velocity: Tensor, t: int, next_t: int, eta: float = 0.0, fresh: Tensor | float = 0.0
 ) -> tuple[Tensor, Tensor]:
     """The vectors at the earlier time `next_t`, where -1 is the end, and the guess at the clean vectors."""
-    kept, next_kept = KEPT[t].item(), KEPT[next_t].item() if next_t >= 0 else 1.0
-    clean = kept**0.5 * noisy - (1 - kept) ** 0.5 * velocity
-    noise = (1 - kept) ** 0.5 * noisy + kept**0.5 * velocity
-    sigma = eta * ((1 - next_kept) / (1 - kept) * (1 - kept / next_kept)) ** 0.5
-    return next_kept**0.5 * clean + max(0, 1 - next_kept - sigma**2) ** 0.5 * noise + sigma * fresh, clean
+    alpha_bar = ALPHA_BAR[t].item()
+    next_alpha_bar = ALPHA_BAR[next_t].item() if next_t >= 0 else 1.0
+    clean = alpha_bar**0.5 * noisy - (1 - alpha_bar) ** 0.5 * velocity
+    noise = (1 - alpha_bar) ** 0.5 * noisy + alpha_bar**0.5 * velocity
+    sigma = eta * ((1 - next_alpha_bar) / (1 - alpha_bar) * (1 - alpha_bar / next_alpha_bar)) ** 0.5
+    direction = max(0, 1 - next_alpha_bar - sigma**2) ** 0.5 * noise
+    return next_alpha_bar**0.5 * clean + direction + sigma * fresh, clean
 
 
 @dataclass(frozen=True)
-class Moment:
+class DenoisingStep:
     """The pyramid after one step: the finished scales, and last the one that is being denoised."""
 
     noisy: list[Tensor]
@@ -90,27 +76,34 @@ class Moment:
 
 @torch.no_grad()
 def denoise(
-    model: PyUNet, tokens: Tensor, null: Tensor, grid: tuple[int, int], seeds: Sequence[int], how: Denoising
-) -> Iterator[Moment]:
+    model: PyUNet,
+    tokens: Tensor,
+    null: Tensor,
+    grid: tuple[int, int],
+    seeds: Sequence[int],
+    settings: Denoising,
+) -> Iterator[DenoisingStep]:
     """Turn noise into one pyramid for each condition in `tokens`, step by step. `grid` is the coarsest."""
     rngs, device = [torch.Generator().manual_seed(seed) for seed in seeds], tokens.device
-    rows = 1 if how.guidance == 1 or bool((tokens == null).all()) else 2  # guidance doubles the batch
-    context, real = model.encoder(torch.cat([tokens, null.expand_as(tokens)][:rows]))
-    finished, times = list[Tensor](), timesteps(how.steps)
+    rows = 1 if settings.guidance == 1 or bool((tokens == null).all()) else 2  # guidance doubles the batch
+    context, mask = model.encoder(torch.cat([tokens, null.expand_as(tokens)][:rows]))
+    finished, times = list[Tensor](), timesteps(settings.steps)
 
-    def draw_noise(shape: Sequence[int]) -> Tensor:  # on the CPU, so a seed means the same on every device
+    def randn(shape: Sequence[int]) -> Tensor:  # on the CPU, so a seed means the same on every device
         return torch.stack([torch.randn(shape, generator=rng) for rng in rngs]).to(device)
 
     for stage in range(model.scales):
-        x = draw_noise((model.code_dim, grid[0] << stage, grid[1] << stage))
+        x = randn((model.code_dim, grid[0] << stage, grid[1] << stage))
         # Training shrank the coarser scales to make room for noise, so they are shrunk here too.
         coarser = [(1 - model.config.augmentation) * z for z in finished]
-        given = model.prepare(stage, context, real, coarser, x.shape[2:])
+        cond = model.prepare(stage, context, mask, coarser, x.shape[2:])
         for t, next_t in zip(times, [*times[1:], -1]):
-            velocity = model(x.repeat(rows, 1, 1, 1), x.new_full((1,), t / T), given)
+            velocity = model(x.repeat(rows, 1, 1, 1), x.new_full((1,), t / T), cond)
             if rows == 2:
                 conditional, unconditional = velocity.chunk(2)
-                velocity = unconditional.lerp(conditional, how.guidance)
-            x, guess = ddim_step(x, velocity, t, next_t, how.eta, draw_noise(x.shape[1:]) if how.eta else 0.0)
-            yield Moment([*finished, x], [*finished, guess])
-        finished.append(spread(x))
+                velocity = unconditional.lerp(conditional, settings.guidance)
+            x, guess = ddim_step(
+                x, velocity, t, next_t, settings.eta, randn(x.shape[1:]) if settings.eta else 0.0
+            )
+            yield DenoisingStep([*finished, x], [*finished, guess])
+        finished.append(rms_norm(x))  # as in training, where the latents have the noise's scale

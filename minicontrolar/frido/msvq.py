@@ -11,16 +11,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import check_number
-from ..layers import ResidualBlock
-from ..vq import Quantizer, fingerprint, make_decoder, pad_to_grid
+from ..common.layers import ResidualBlock, pad_to_grid
+from ..common.settings import Settings, setting
+from ..vq import Quantizer, make_decoder
 
 LIFTED = 16  # channels for each scale's codes, once they are on a finer grid
 
 
 @dataclass(frozen=True)
-class PyramidConfig:
-    scales: int = 2
+class PyramidConfig(Settings):
+    scales: int = setting(2, 1, 6)
     fine_stride: int = 4  # an even number
     codes: int = 1024  # in each scale's book
     code_dim: int = 6
@@ -28,9 +28,6 @@ class PyramidConfig:
     decoder_width: int = 64
     decoder_blocks: int = 3
     coarse_loss: bool = True  # a quarter of each batch is rebuilt without its finer scales
-
-    def __post_init__(self) -> None:
-        check_number("scales", self.scales, 1, 6, whole=True)
 
     @property
     def stride(self) -> int:
@@ -66,7 +63,7 @@ class PyramidTokenizer(nn.Module):
     def pyramid(self, pixels: Tensor) -> tuple[list[Tensor], list[Tensor], Tensor]:
         """(b, 3, height, width) -> each scale's unit vectors (b, c, h, w), their codes, and the VQ loss."""
         x = pad_to_grid(pixels, self.config.stride, "replicate")
-        features = [x := level(x) for level in self.bottom_up][::-1]
+        features = [x := stage(x) for stage in self.bottom_up][::-1]
         vectors, codes, loss = list[Tensor](), list[Tensor](), pixels.new_zeros(())
         for s, x in enumerate(features):
             if s:  # top-down fusion
@@ -77,10 +74,7 @@ class PyramidTokenizer(nn.Module):
             loss = loss + pull
         return vectors, codes, loss
 
-    def codes(self, pixels: Tensor) -> list[Tensor]:
-        return self.pyramid(pixels)[1]
-
-    def paint(self, codes: Sequence[Tensor]) -> Tensor:
+    def decode_vectors(self, codes: Sequence[Tensor]) -> Tensor:
         """The first few scales' codes -> pixels. Scales that are left out count as zeros."""
         full = [
             *codes,
@@ -96,7 +90,9 @@ class PyramidTokenizer(nn.Module):
         return self.tokens(self.pyramid(pixels)[0])
 
     def decode(self, tokens: Sequence[Tensor]) -> Tensor:
-        return self.paint([book.codebook[grid].movedim(-1, 1) for book, grid in zip(self.books, tokens)])
+        return self.decode_vectors(
+            [book.codebook[grid].movedim(-1, 1) for book, grid in zip(self.books, tokens)]
+        )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The round trip with gradients: the reconstruction, and the quantisers' loss."""
@@ -106,11 +102,8 @@ class PyramidTokenizer(nn.Module):
             row = torch.arange(len(pixels), device=pixels.device)[:, None, None, None]
             kept = torch.where(row % 4 == 3, 1 + row // 4 % (len(codes) - 1), len(codes))
             codes = [code * (s < kept) for s, code in enumerate(codes)]
-        return self.paint(codes)[..., : pixels.shape[-2], : pixels.shape[-1]], loss
+        return self.decode_vectors(codes)[..., : pixels.shape[-2], : pixels.shape[-1]], loss
 
     @property
     def books(self) -> list[Quantizer]:
         return [book for book in self.quantizers if isinstance(book, Quantizer)]
-
-    def fingerprint(self) -> str:
-        return fingerprint(self.books)

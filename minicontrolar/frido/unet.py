@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import InputError, look_up
+from ..common.errors import InputError, look_up
 from .blocks import GUIDE_WIDTH, HEAD_WIDTH, PLACE_WIDTH, Attention, Known, Residual
 from .condition_encoder import ConditionEncoder, fourier
 from .msvq import join_scales
@@ -67,10 +67,10 @@ class Trunk(nn.Module):
         levels: list[tuple[Any, Known]] = [(self.before, top), (self.below, bottom), (self.after, top)]
         return {block: block.prepare(known) for blocks, known in levels for block in blocks}
 
-    def forward(self, x: Tensor, clock: Tensor, prepared: dict[nn.Module, tuple[Any, ...]]) -> Tensor:
+    def forward(self, x: Tensor, time_emb: Tensor, prepared: dict[nn.Module, tuple[Any, ...]]) -> Tensor:
         def through(blocks: nn.ModuleList, x: Tensor) -> Tensor:
             for block in blocks:
-                x = block(x, clock, *prepared[block])
+                x = block(x, time_emb, *prepared[block])
             return x
 
         skip = through(self.before, x)
@@ -109,9 +109,9 @@ class PyUNet(nn.Module):
         return fourier(torch.cartesian_prod(y, x)) * (self.config.boxes == "fourier")
 
     def prepare(
-        self, stage: int, context: Tensor, real: Tensor, coarser: Sequence[Tensor], grid: Sequence[int]
+        self, stage: int, context: Tensor, mask: Tensor, coarser: Sequence[Tensor], grid: Sequence[int]
     ) -> Prepared:
-        """Once for each stage. `context` and `real` come from `self.encoder`."""
+        """Once for each stage. `context` and `mask` come from `self.encoder`."""
         top, bottom = (self.places(g, context.device) for g in (grid, [-(-side // 2) for side in grid]))
         stacked, guide = self.place(top).T.unflatten(1, tuple(grid)), None
         if coarser:
@@ -119,17 +119,17 @@ class PyUNet(nn.Module):
             stacked, guide = (
                 (stacked, read)
                 if self.modulated
-                else (stacked + read.repeat(len(real) // len(read), 1, 1, 1), None)
+                else (stacked + read.repeat(len(mask) // len(read), 1, 1, 1), None)
             )
         halved = None if guide is None else F.avg_pool2d(guide, 2)
         blocks = self.trunk(stage).prepare(
-            Known(context, real, guide, top), Known(context, real, halved, bottom)
+            Known(context, mask, guide, top), Known(context, mask, halved, bottom)
         )
         return Prepared(stage, self.stages.weight[stage] + self.gist(context[:, 0]), stacked, blocks)
 
-    def forward(self, noisy: Tensor, time: Tensor, given: Prepared) -> Tensor:
+    def forward(self, noisy: Tensor, time: Tensor, cond: Prepared) -> Tensor:
         """One scale's noisy vectors (b, c, h, w), and times (b,) from 0 to 1 -> the velocity (b, c, h, w)."""
-        clock = F.silu(self.time(fourier(time[:, None])) + given.summary)
-        x = self.ways_in[given.stage](noisy.contiguous(memory_format=torch.channels_last))
-        x = self.trunk(given.stage)(x + given.stacked.to(x.dtype), clock, given.blocks)
-        return self.ways_out[given.stage](x).float()
+        time_emb = F.silu(self.time(fourier(time[:, None])) + cond.summary)
+        x = self.ways_in[cond.stage](noisy.contiguous(memory_format=torch.channels_last))
+        x = self.trunk(cond.stage)(x + cond.stacked.to(x.dtype), time_emb, cond.blocks)
+        return self.ways_out[cond.stage](x).float()

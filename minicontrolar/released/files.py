@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..common.errors import InputError
 from .keys import Weights
 
 REPOSITORIES = {  # where each bare file name lives on huggingface.co
@@ -70,7 +70,7 @@ def read_weights(path: Path) -> Weights:
 
 
 def fill(network: nn.Module, weights: Weights, path: Path, device: torch.device, dtype: torch.dtype) -> None:
-    """Strictly, into a network on the meta device. A backbone gets `dtype`, and the rest is fp32."""
+    """Strictly, into a network on the meta device. The backbone's matrices get `dtype`, and the rest fp32."""
     wanted = {name: x.shape for name, x in network.state_dict().items()}
     faults = [f"{name} is missing" for name in wanted if name not in weights]
     faults += [f"{name} is unexpected" for name in weights if name not in wanted]
@@ -80,6 +80,8 @@ def fill(network: nn.Module, weights: Weights, path: Path, device: torch.device,
     if faults:
         raise InputError(f"{str(path)!r} is not in the released layout: {'; '.join(faults[:5])}.")
     for name, tensor in weights.items():
-        weights[name] = tensor.to(device, dtype if name.startswith("backbone.") else torch.float32)
+        weights[name] = tensor.to(
+            device, dtype if name.startswith("backbone.") and tensor.ndim == 2 else torch.float32
+        )
     network.load_state_dict(weights, assign=True)
     network.eval().requires_grad_(False)

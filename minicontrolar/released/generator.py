@@ -1,9 +1,8 @@
-"""LlamaGen and ControlAR at full size, put together from our parts. `sampling.sample` runs it unchanged.
+"""LlamaGen and ControlAR at full size: our `Generator`, with its two ends replaced.
 
-It differs from `model.Generator` at its two ends: a code has a free embedding, and a prompt is a prefix.
+A code has a free embedding, and a prompt is a prefix. The forward pass and the sampler are the usual ones.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +12,11 @@ from torch import Tensor, nn
 
 from ..backbones import Cache
 from ..backbones.transformer import Transformer
+from ..common.layers import pad_to_grid
+from ..common.pretrained import t5_encoder
 from ..conditional_decoding import ConditionalDecoding, mlp
-from ..model import Conditioning
-from ..orders import Plan, on_fixed_grid, raster
-from ..pretrained import t5_encoder
-from ..vq import pad_to_grid
+from ..model import ALL_SLOTS, Conditioning, Generator
+from ..orders import on_fixed_grid, raster
 from .keys import Weights, count
 
 HEADS = {3200: 32}  # no file stores its number of heads. In all but the largest, a head is 64 wide.
@@ -30,18 +29,18 @@ class Unstored:
     text: str  # the T5 model, or "" for classes
     fixed_grid: int
     nearest: bool  # how the control is shrunk to DINOv2's patches
+    order: str = "raster"
 
 
-class ReleasedGenerator(nn.Module):
-    head = staticmethod(lambda features: features)  # the last layer is in `Conditioning.codes`
+class ReleasedGenerator(Generator):
+    config: Any
+    embedding: Any
 
     def __init__(self, weights: Weights, config: Unstored, stride: int) -> None:
-        super().__init__()
+        nn.Module.__init__(self)  # each size comes from the file
         self.config, self.stride, depth = config, stride, count(weights, "backbone.blocks.")
-        (codes, width), hidden = (
-            weights["embedding.weight"].shape,
-            len(weights["backbone.blocks.0.up.weight"]),
-        )
+        codes, width = weights["embedding.weight"].shape
+        hidden = len(weights["backbone.blocks.0.up.weight"])
         self.embedding, self.last = nn.Embedding(codes, width), nn.Linear(width, codes, bias=False)
         self.backbone = Transformer(width, depth, HEADS.get(width, width // 64), hidden)
         if config.text:
@@ -57,11 +56,10 @@ class ReleasedGenerator(nn.Module):
 
     def text_features(self, numbers: Tensor) -> Tensor:
         """T5's numbers for one prompt (b, n), all real -> (b, n, _)."""
-        return t5_encoder(self.config.text, numbers.device, self.backbone.norm.weight.dtype)(numbers)[
-            0
-        ].float()
+        t5 = t5_encoder(self.config.text, numbers.device, self.backbone.blocks[0].qkv.weight.dtype)
+        return t5(numbers).last_hidden_state.float()
 
-    def prefix(self, labels: Tensor) -> Tensor:
+    def embed_prompt(self, labels: Tensor) -> Tensor:
         """Each row of `labels` is the same prompt or none. Padding changes nothing, so it is left out."""
         if not self.config.text:
             return self.classes(labels)[:, None]
@@ -72,59 +70,49 @@ class ReleasedGenerator(nn.Module):
             features[prompted] = self.text_features(labels[prompted][:1, :n])
         return self.caption(features)
 
-    def encode_control(self, control: Tensor) -> Tensor:
-        """Maps (b, 3, height, width) in [0, 1] -> the encoder's tokens (b, n, _)."""
-        x, vit = 2 * pad_to_grid(control, self.stride) - 1, self.vit
+    def encode_control(self, maps: Tensor) -> Tensor:
+        """Maps (b, 3, height, width) in [0, 1] -> control tokens (b, n, d)."""
+        x, vit = 2 * pad_to_grid(maps, self.stride) - 1, self.vit
         grid, patch = [side // self.stride for side in x.shape[2:]], vit.patch_embed.patch_size[0]
-        how: dict[str, Any] = {} if self.config.nearest else {"mode": "bicubic", "align_corners": True}
-        x = vit.patch_embed.proj(F.interpolate(x, [side * patch for side in grid], **how))
+        options: dict[str, Any] = {} if self.config.nearest else {"mode": "bicubic", "align_corners": True}
+        x = vit.patch_embed.proj(F.interpolate(x, [side * patch for side in grid], **options))
         # timm would smooth the position table as it resized it, and the authors' library does not.
         places = vit.pos_embed[:, 1:].mT.unflatten(2, vit.patch_embed.grid_size)
         x = (x + F.interpolate(places, grid, mode="bicubic")).flatten(2).mT
         first = (vit.cls_token + vit.pos_embed[:, :1]).expand(len(x), -1, -1)
-        return vit.norm(vit.blocks(torch.cat([first, x], dim=1)))[:, 1:]
+        return self.adapter(vit.norm(vit.blocks(torch.cat([first, x], dim=1)))[:, 1:])
 
     def condition(
-        self, labels: Tensor, control: Tensor | None, grid: tuple[int, int], strength: Tensor, *unused: Any
+        self, labels: Tensor, control: Tensor | None, grid: tuple[int, int], strength: float | Tensor = 1.0
     ) -> Conditioning:
-        plan, prefix = (
-            on_fixed_grid(raster(*grid, labels.device), self.config.fixed_grid),
-            self.prefix(labels),
-        )
+        plan = on_fixed_grid(raster(*grid, labels.device), self.config.fixed_grid)
+        prefix = self.embed_prompt(labels)
         additions = prefix.new_zeros(len(labels), 0, len(plan.cells), 0)
         if control is not None:
-            tokens = self.adapter(self.encode_control(control[:, 0]))
-            additions = self.fusion.prepare(tokens, plan, strength.to(labels.device))
-        return Conditioning(plan, self.last.weight, prefix, additions)
+            additions = self.fusion.prepare(
+                control, plan, torch.as_tensor(strength).to(prefix).expand(len(labels))
+            )
+        return Conditioning(plan, prefix.new_empty(0), prefix, additions)
 
-    def output_layer(self, given: Conditioning) -> tuple[Tensor, Tensor]:
-        return given.codes, given.codes.new_zeros(len(given.codes))
+    def new_cache(self, cond: Conditioning) -> Cache:
+        """The prefix's last vector is the input of slot 0. The rest go before it, so they start the cache."""
+        n = cond.prompt.shape[1] - 1
+        cache = self.backbone.new_cache(n + len(cond.plan.cells))
+        if n:
+            self.backbone(cond.prompt[:, :-1], cond.plan.positions[:1].expand(n, 2), torch.arange(n), cache)
+        return cache
 
-    def capacity(self, given: Conditioning) -> int:
-        return given.prompt.shape[1] - 1 + len(given.plan.cells)
+    def embed(self, tokens: Tensor, cond: Conditioning, slots: slice) -> Tensor:
+        cells = cond.plan.cells[slots]
+        return torch.where(cells[:, None] == 0, cond.prompt[:, -1:], self.embedding(tokens[:, cells - 1]))
 
-    def new_cache(self, plan: Plan) -> Cache:
-        return self.backbone.new_cache(len(plan.cells) + len(getattr(self, "no_caption", "")))
+    def unembed(self, x: Tensor, cond: Conditioning) -> Tensor:
+        return self.last(x)
 
-    def features(
-        self,
-        tokens: Tensor,
-        given: Conditioning,
-        slots: slice,
-        cache: Cache | None,
-        stand_in: Callable[..., Tensor] | None = None,
+    def forward(
+        self, tokens: Tensor, cond: Conditioning, slots: slice = ALL_SLOTS, cache: Cache | None = None
     ) -> Tensor:
-        """One decoding pass. The prefix's last vector is the input of slot 0, and the rest go before it."""
-        backbone, plan = stand_in or self.backbone, given.plan
-        if slots.start > 0:
-            x = self.embedding(tokens[:, plan.parents[slots, 0]])
-        else:
-            x, n = given.prompt[:, -1:].clone(), given.prompt.shape[1] - 1
-            if n:
-                backbone(
-                    given.prompt[:, :-1].clone(), plan.positions[:1].expand(n, 2), torch.arange(n), cache
-                )
-        return self.fusion(backbone, x, given.control, plan, slots, cache)
+        return super().forward(tokens, cond, slots, cache or self.new_cache(cond))
 
 
 def new_vit(weights: Weights) -> Any:

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +11,29 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..card import Card
-from ..controls import KINDS, read_control
-from ..devices import pick_device, pick_dtype
-from ..errors import InputError, check_number, look_up
-from ..images import MAX_OUTPUT_SIDE, Size, check_size, flatten
-from ..pipeline import Maps, Pipeline
-from ..pretrained import t5_width
-from ..prompts import Label, match_name
-from ..sampling import Sampling
-from ..tensors import to_tensor
+from ..common.devices import pick_device, pick_dtype, quickest_dtype
+from ..common.errors import InputError, check_number, look_up
+from ..common.images import MAX_OUTPUT_SIDE, Size, check_size, flatten
+from ..common.pretrained import t5_width
+from ..common.prompts import Label, match_name
+from ..common.tensors import to_tensor
+from ..controls import read_control
+from ..pipeline.controlar import Card, ControlARPipeline, Maps
+from ..variants.guidance import PromptGuidance
 from . import keys, vq16
 from .files import fill, locate, read_weights
 from .generator import ReleasedGenerator, Unstored
 from .keys import Weights, rename
 
-AUTHORS_KINDS = {"hed": "softedge"} | {kind: kind for kind in KINDS if kind != "ramp"}
+AUTHORS_KINDS = {"hed": "softedge"} | {
+    kind: kind for kind in ("canny", "softedge", "lineart", "depth", "seg")
+}
 Source = str | os.PathLike[str]
 
 
-class ReleasedPipeline(Pipeline):
+class ReleasedPipeline(ControlARPipeline):
     generator: Any
     tokens_at_once = 1024  # one picture's cache can take a gigabyte
-
-    @property
-    def device(self) -> torch.device:
-        return self.generator.last.weight.device
 
     def label(self, prompt: str | int | None) -> Label:
         """A class is ImageNet's number, or one of its names."""
@@ -69,8 +66,12 @@ class ReleasedPipeline(Pipeline):
             return image.resize(size, Image.Resampling.BICUBIC)
         return read_control(image, kind, size)
 
-    def control_tensor(self, maps: Sequence[Image.Image], kind: str | None = None) -> Tensor:
-        return (to_tensor([control.convert("RGB") for control in maps]).to(self.device) + 1) / 2
+    def stack(self, maps: Sequence[Maps]) -> Tensor:
+        images = [control.convert("RGB") for own in maps for control in own.values()]
+        return (to_tensor(images).to(self.device) + 1) / 2
+
+    def control_tokens(self, maps: Sequence[Maps], strengths: Mapping[str, float]) -> Tensor | None:
+        return self.generator.encode_control(self.stack(maps)) if strengths else None
 
     def check_kind(self, kind: str) -> None:
         if not self.card.control_kinds:
@@ -128,7 +129,7 @@ def load_released(
     grid: int | None = None,
 ) -> ReleasedPipeline:
     """Open the authors' files, by path or by name. `kind` is the control, if the file's name lacks it."""
-    device, dtype = pick_device(device), pick_dtype(dtype)
+    device, dtype = pick_device(device), pick_dtype(dtype) if dtype else None
     kind = kind and look_up(AUTHORS_KINDS, kind, "control kind")
     path, vq_path = locate(model), locate(tokenizer)
     vq_weights, released = rename(read_weights(vq_path), vq16.RULES, vq16.IGNORED), read_weights(path)
@@ -162,12 +163,15 @@ def load_released(
             f"{text_encoder!r} has {width} features, and {path.name} reads {generator.no_caption.shape[1]}. "
             "Name the text_encoder that it was trained with: for the released files, google/flan-t5-xl."
         )
+    dtype = dtype or quickest_dtype(device, generator.last.in_features)
     fill(vq, vq_weights, vq_path, device, dtype)
     fill(generator, weights, path, device, dtype)
 
     sides = (512, 1024) if grid == 48 and controlled else (grid * vq.stride,) * 2
     defaults = (
-        Sampling(guidance=7.5, top_k=1000) if text and not controlled else Sampling(guidance=4.0, top_k=2000)
+        PromptGuidance(guidance=7.5, top_k=1000)
+        if text and not controlled
+        else PromptGuidance(guidance=4.0, top_k=2000)
     )
     card = Card([str(number) for number in range(generator.no_prompt)], kinds, sides, defaults=defaults)
-    return ReleasedPipeline(vq, generator, card, dtype)  # type: ignore[arg-type]
+    return ReleasedPipeline(vq, generator, card)  # type: ignore[arg-type]

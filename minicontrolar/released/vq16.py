@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..vq import Quantizer, pad_to_grid
+from ..common.layers import pad_to_grid
+from ..vq import Quantizer
 from .keys import Weights, count
 
 RULES = [(r"^quantize\.embedding\.weight", "quantizer.vectors")]

@@ -51,6 +51,9 @@ def effective_codes(perplexity: Answer) -> None:
         "One code should give 1. Unused codes add nothing: 0 log 0 = 0.",
     )
     expect(perplexity(torch.tensor([5, 5, 2, 9])), 8**0.5, "Uneven use counts for less than even use.")
+    expect(
+        perplexity(torch.tensor([1] * 9 + [4])), 0.9**-0.9 * 0.1**-0.1, "Weigh each logarithm by its share."
+    )
 
 
 @exercise("01.3")
@@ -142,7 +145,7 @@ def aligned_size(answer: tuple[int, int]) -> None:
 @exercise("05.2")
 def patches_in_rows(patches: Answer) -> None:
     hint = "Patches go row by row, and so do the pixels within one."
-    expect(patches(torch.arange(8).view(2, 4), 2), [[0, 1, 4, 5], [2, 3, 6, 7]], hint)
+    expect(patches(torch.arange(8.0).view(2, 4), 2), [[0, 1, 4, 5], [2, 3, 6, 7]], hint)
     control = fixed(6, 9)
     expect(patches(control, 3), torch.nn.functional.unfold(control[None], 3, stride=3).T, hint)
 
@@ -161,13 +164,20 @@ def lora_weights(answer: int) -> None:
 @exercise("06.2")
 def paired_margin(margin: Answer) -> None:
     hint = "Subtract seed by seed. Then take 4.303 times the sample standard deviation, over the root of 3."
-    expect(round(float(margin(np.array([51.0, 62, 73]), np.array([50.0, 60, 70]))), 2), 2.48, hint)
-    expect(round(float(margin(np.array([5.0, 9, 2]), np.array([4.0, 8, 1]))), 2), 0, hint)
+    expect(
+        round(np.asarray(margin(np.array([51.0, 62, 73]), np.array([50.0, 60, 70]))).item(), 2), 2.48, hint
+    )
+    expect(round(np.asarray(margin(np.array([5.0, 9, 2]), np.array([4.0, 8, 1]))).item(), 2), 0, hint)
 
 
 @exercise("06.3")
 def lora_can_learn(new_lora: Answer) -> None:
     a, b = (factor.detach().requires_grad_() for factor in new_lora(6, 5, 2))
+    expect([*a.shape, *b.shape], [2, 5, 6, 2], "A is (rank, inputs), and B is (outputs, rank).")
+    rank = max(torch.linalg.matrix_rank(factor.detach()) for factor in (a, b))
+    expect(
+        rank != 1, True, "Equal rows get equal gradients, so they stay equal. How is that usually avoided?"
+    )
     expect(b @ a, torch.zeros(6, 5), "Training must start from the pretrained weights.")
     (b @ a * fixed(6, 5)).sum().backward()
     expect(bool(a.grad.any() or b.grad.any()), True, "Write down the gradient of BA for A, and for B.")
@@ -210,7 +220,7 @@ def sizes_in_budget(shapes: Answer) -> None:
     for low, high, budget in ((2, 4, 8), (3, 7, 30)):
         sides = range(low, high + 1)
         wanted = [(r, c) for r in sides for c in sides if r * c <= budget]
-        expect(sorted(shapes(low, high, budget)), wanted, hint)
+        expect(sorted([*map(int, pair)] for pair in shapes(low, high, budget)), wanted, hint)
 
 
 @exercise("08.3")

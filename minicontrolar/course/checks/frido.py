@@ -31,16 +31,16 @@ def nearest_neighbour(enlarge: Answer) -> None:
 
 @exercise("13.1")
 def velocity_in_pure_noise(answer: float) -> None:
-    expect(answer, -2, "Put 0 for the kept share into the equation for v. Which term is left?")
+    expect(answer, -2, "Put 0 for the alpha_bar share into the equation for v. Which term is left?")
 
 
 @exercise("13.2")
 def step_from_noise(step: Answer) -> None:
     clean, noise = fixed(2, 5)
-    for kept, next_kept in ((0.36, 0.64), (0.1, 1.0)):
-        noisy, wanted = (k**0.5 * clean + (1 - k) ** 0.5 * noise for k in (kept, next_kept))
+    for alpha_bar, next_alpha_bar in ((0.36, 0.64), (0.1, 1.0)):
+        noisy, wanted = (k**0.5 * clean + (1 - k) ** 0.5 * noise for k in (alpha_bar, next_alpha_bar))
         hint = "Solve the forward equation for the clean vectors, then mix them with the same noise again."
-        expect(step(noisy, noise.clone(), kept, next_kept), wanted, hint)
+        expect(step(noisy, noise.clone(), alpha_bar, next_alpha_bar), wanted, hint)
 
 
 @exercise("13.3")

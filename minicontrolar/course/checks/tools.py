@@ -19,7 +19,7 @@ def exercise(name: str) -> Callable[[Answer], Answer]:
 
 def expect(got: Any, wanted: Any, hint: str) -> None:
     got, wanted = (torch.as_tensor(value).detach().cpu().double() for value in (got, wanted))
-    if got.shape != wanted.shape:
+    if got.shape != wanted.shape and not got.numel() == wanted.numel() == 1:
         raise Wrong(f"The result has shape {tuple(got.shape)}, and should have {tuple(wanted.shape)}. {hint}")
     if not torch.allclose(got, wanted, atol=1e-4):
         raise Wrong(hint)

@@ -1,0 +1,99 @@
+"""What is on the sketchpad, and the lines, paint, mask or layout that it makes. Places are fractions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
+
+from ...common.errors import InputError
+from ...common.images import Size
+from ...common.layouts import Box
+from ...controls import extract_control
+from ...controls.palettes import coloured
+
+Points = Sequence[Sequence[float]]
+SMALLEST_BOX = 0.06
+
+
+def scaled(points: Points, size: Size) -> list[float]:
+    """A click is one point, which Pillow would not draw."""
+    return (np.array([*points, points[-1]]) * size).ravel().tolist()
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """It never changes, so undoing is going back to an earlier one."""
+
+    photo: Image.Image | None = None
+    strokes: tuple[Points, ...] = ()
+    patches: tuple[tuple[int, Points], ...] = ()  # a mask's label, and the outline that it fills
+    boxes: tuple[tuple[str, Box], ...] = ()
+    paints: tuple[tuple[str, Points], ...] = ()  # a colour, and a stroke of it
+
+    def lines(self, size: Size, kind: str) -> Image.Image:
+        """The photo's edges and the strokes, one pixel wide, as in training."""
+        page = extract_control(ImageOps.fit(self.photo, size), kind) if self.photo else Image.new("L", size)
+        for points in self.strokes:
+            ImageDraw.Draw(page).line(scaled(points, size), 255)
+        return page
+
+    def paint(self, size: Size) -> Image.Image:
+        page, width = Image.new("RGBA", size), max(2, min(size) // 20)
+        for colour, points in self.paints:
+            ImageDraw.Draw(page).line(scaled(points, size), colour, width, "curve")
+            ImageDraw.Draw(page).circle(scaled(points, size)[:2], width / 2, colour)  # for a click
+        return page
+
+    def mask(self, size: Size) -> Image.Image:
+        page = Image.new("L", size)
+        for label, points in self.patches:
+            ImageDraw.Draw(page).polygon(scaled(points, size), label)
+            ImageDraw.Draw(page).line(scaled(points, size), label, max(1, min(size) // 32), "curve")
+        return page
+
+    def dragged(self, points: Points, name: str, most: int) -> "Drawing":
+        """A drag from inside a box moves it, or removes it if it ends off the page. Any other makes a box."""
+        start, end, boxes = np.array(points[0]), np.array(points[-1]), list(self.boxes)
+        for i, (held, box) in reversed(list(enumerate(boxes))):
+            low, high = np.reshape(box, (2, 2))
+            if (low <= start).all() and (start <= high).all():
+                moved = (np.array([low, high]) + np.clip(end - start, -low, 1 - high)).clip(0, 1)
+                boxes[i : i + 1] = [(held, tuple(moved.ravel().tolist()))] * bool(
+                    (end == end.clip(0, 1)).all()
+                )
+                return replace(self, boxes=tuple(boxes))
+        corners = np.sort([start, end], axis=0).clip(0, 1)
+        if np.ptp(corners, axis=0).min() < SMALLEST_BOX:
+            raise InputError("Drag from one corner of the box to the opposite one.")
+        if len(boxes) >= most:
+            raise InputError(
+                f"This model draws at most {most} objects. Drag a box off the page to remove it."
+            )
+        return replace(self, boxes=(*boxes, (name, tuple(corners.ravel().tolist()))))
+
+    def page(self, tool: str, size: Size) -> Image.Image:
+        """What the person who draws sees."""
+        if tool == "mask":
+            return coloured(self.mask(size))
+        if tool == "boxes":
+            return show_layout(self.boxes, size)
+        page = Image.new("RGB", size, "white")
+        page = Image.blend(ImageOps.fit(self.photo, size), page, 0.4) if self.photo else page
+        page.paste(paint := self.paint(size), mask=paint)
+        for points in self.strokes:
+            ImageDraw.Draw(page).line(scaled(points, size), "black", 3, "curve")
+        return page
+
+
+def show_layout(layout: Sequence[tuple[str, Box]], size: Size = (160, 160)) -> Image.Image:
+    """Named boxes on a pale page, each in the colour that its name starts with, if it has one."""
+    page = Image.new("RGB", size, "#f2f2f2")
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(max(8, min(size) // 12))
+    for name, box in layout:
+        colour, (x0, y0, x1, y1) = name.partition(" ")[0], np.multiply(box, 2 * size).tolist()
+        pen.rectangle((x0, y0, x1, y1), outline=colour if colour in ImageColor.colormap else "black", width=3)
+        pen.multiline_text(
+            ((x0 + x1) / 2, (y0 + y1) / 2), name.replace(" ", "\n"), "black", font, "mm", align="center"
+        )
+    return page
