@@ -143,6 +143,7 @@ class Generator(nn.Module):
     def loss(self, tokens: Tensor, cond: Conditioning) -> Tensor:
         """Eq. 3: the cross-entropy of the true tokens (b, h, w), in nats a token."""
         tokens = tokens.flatten(1)
-        logits, targets = self(tokens, cond), tokens[:, cond.plan.cells]
-        # One picture at a time, so that its logits stay in the CPU's cache.
-        return torch.stack([F.cross_entropy(*picture) for picture in zip(logits, targets)]).mean()
+        logits, targets = self(tokens, cond).flatten(0, 1), tokens[:, cond.plan.cells].flatten()
+        parts = len(tokens) if tokens.is_cpu else 1  # one picture's logits stay in a CPU's cache
+        losses = [F.cross_entropy(*part) for part in zip(logits.chunk(parts), targets.chunk(parts))]
+        return torch.stack(losses).mean()

@@ -43,11 +43,12 @@ def raster(rows: int, columns: int, device: torch.device | None = None) -> Plan:
 def wavefront(rows: int, columns: int, device: torch.device | None = None) -> Plan:
     """One anti-diagonal at a time: cell (r, c) is predicted at step r + c from its left and upper tokens."""
     n = rows * columns
-    steps, cells = coordinates(torch.arange(n, device=device), columns).sum(-1).sort(stable=True)
+    steps, cells = coordinates(torch.arange(n), columns).sum(-1).sort(stable=True)
+    cells = cells.to(device)
     left = torch.where(cells % columns > 0, cells - 1, n)
     above = torch.where(cells >= columns, cells - columns, n)
     parents = torch.stack([left, above], dim=-1)
-    return Plan((rows, columns), cells, parents, coordinates(cells, columns), steps.cpu())
+    return Plan((rows, columns), cells, parents, coordinates(cells, columns), steps)
 
 
 def on_fixed_grid(plan: Plan, side: int) -> Plan:

@@ -193,6 +193,18 @@ RECIPES: dict[str, Any] = {
         decoder_budget=Budget(steps=1500),
         defaults=PromptGuidance(guidance=1.75, min_p=0.03),
     ),
+    "photos-256": Recipe(  # for a GPU
+        tokenizer=TokenizerConfig(8, 4096, encoder_width=160, encoder_blocks=3, decoder_width=192),
+        tokenizer_training=TokenizerTraining((128, 256), 24, side_step=8, perceptual=0.5),
+        tokenizer_budget=Budget(steps=2500),
+        generator=GeneratorConfig(256, 6, 4, "raster"),
+        generator_training=GeneratorTraining(
+            sides=(128, 512), batch_tokens=16384, side_step=8, max_tokens=1024, augment=True
+        ),
+        generator_budget=Budget(steps=2500),
+        defaults=PromptGuidance(guidance=1.5, prompt_guidance=2, min_p=0.03),
+        defaults_without_control=None,
+    ),
     "scenes-tiny": Recipe(
         tokenizer=TokenizerConfig(codes=512, encoder_kernel=1, decoder_width=48, decoder_blocks=3),
         tokenizer_training=TokenizerTraining(sides=(48, 48), batch=8, lr=3e-3),

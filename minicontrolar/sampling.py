@@ -37,13 +37,17 @@ def min_p_filter(logits: Tensor, unguided: Tensor, min_p: float) -> Tensor:
     return logits.sub(shortfall, alpha=1e36)  # on a CPU, several times faster than a boolean mask
 
 
+def seeded(seeds: Sequence[int], device: torch.device) -> list[torch.Generator]:
+    """One for each picture, so that a picture does not depend on the others in its batch."""
+    return [torch.Generator(device).manual_seed(seed) for seed in seeds]
+
+
 def gumbel_noise(rngs: Sequence[torch.Generator], slots: int, codes: int, device: torch.device) -> Tensor:
-    """(b, slots, v). It is made on the CPU, so that a seed means the same on every device."""
-    uniform = torch.empty(len(rngs), slots, codes, pin_memory=device.type == "cuda")
+    """(b, slots, v): -log(-log(uniform))."""
+    uniform = torch.empty(len(rngs), slots, codes, device=device)
     for row, rng in zip(uniform, rngs):
         row.uniform_(generator=rng)
-    uniform = uniform.to(device, non_blocking=device.type == "cuda").clamp_(min=1e-20)
-    return uniform.log_().neg_().log_().neg_()  # -log(-log(uniform))
+    return uniform.clamp_(min=1e-20).log_().neg_().log_().neg_()
 
 
 def sample_logits(logits: Tensor, settings: Sampling, noise: Tensor) -> Tensor:
@@ -97,7 +101,7 @@ def sample(
 ) -> Tensor:
     """Tokens (b, h, w) from labels (b,) and control tokens (b or 1, n, _). Those in `known` are kept."""
     guided = Guided(model, labels, control, grid, settings)
-    rngs = [torch.Generator().manual_seed(seed) for seed in seeds]
+    rngs = seeded(seeds, labels.device)
     tokens = labels.new_zeros(len(labels), grid[0] * grid[1])
     for slots in guided.cond.plan.passes():
         logits = guided.logits(tokens, slots)

@@ -178,7 +178,7 @@ def train(
 def evaluate(
     data: Annotated[str, Option(help=DATA_HELP)],
     model: Model = "flowers",
-    size: Annotated[str, Option(metavar="WxH")] = "64x64",
+    size: Annotated[str | None, Option(metavar="WxH", help="Default: 64x64, or the model's least.")] = None,
     kind: Annotated[
         str | None,
         Option(help="The control, or for Frido text, labels, graph or layout. Default: the model's."),
@@ -203,7 +203,7 @@ def evaluate(
     from ..metrics import evaluation
     from ..pipeline import load
 
-    pixels, pipe = parse_size(size), load(model, device)
+    pixels, pipe = parse_size(size) if size else None, load(model, device)
     settings = check_options(pipe, settings)
     given = dict(format=layout, table=table, columns=parse_pairs(columns, "--columns"), leave_out=leave_out)
     given["depth_model"] = depth_model

@@ -5,9 +5,12 @@ import torch
 from .errors import InputError, look_up
 
 
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 def pick_device(name: str | torch.device | None = None) -> torch.device:
-    if name is None:
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    name = best_device() if name is None else name
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError):  # torch raises each, depending on how it was built

@@ -19,7 +19,7 @@ def sketch(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
 
     smooth = cv2.GaussianBlur(cv2.medianBlur(np.asarray(photo), 3), (0, 0), rng.uniform(0.8, 1.8))
     dx, dy = cv2.Sobel(smooth, cv2.CV_16S, 1, 0), cv2.Sobel(smooth, cv2.CV_16S, 0, 1)
-    strong = np.percentile(np.hypot(dx, dy).max(2), rng.uniform(86, 96))
+    strong = np.percentile(np.maximum.reduce(cv2.split(np.hypot(dx, dy))), rng.uniform(86, 96))
     edges = cv2.Canny(dx, dy, 0.6 * strong, strong, L2gradient=True)
     lines = skeletonize(wobble(cv2.dilate(edges, np.ones((3, 3), np.uint8)), rng) > 0)
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(lines.view(np.uint8))
@@ -36,7 +36,8 @@ def strokes(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
     smooth = cv2.GaussianBlur(np.asarray(photo), (0, 0), 1.5).astype(np.float32)
     page = np.zeros((photo.height, photo.width, 4), np.uint8)
     for x, y in rng.integers(photo.size, size=(int(20 ** rng.random()), 2)).tolist():
-        region = np.abs(smooth - smooth[y, x]).max(2) < rng.uniform(35, 70)
+        tolerance = rng.uniform(35, 70)
+        region = cv2.inRange(smooth, smooth[y, x] - tolerance, smooth[y, x] + tolerance) > 0
         moves = rng.normal(0, rng.uniform(2, 14), (4, 2))
         path = np.cumsum([(x, y), *moves], axis=0).astype(np.int32)
         brush = cv2.polylines(np.zeros(region.shape, np.uint8), [path], False, 1, int(2 * 8 ** rng.random()))

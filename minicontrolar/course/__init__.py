@@ -4,6 +4,7 @@ from ..datasets.samples import example_outline, example_photo, example_sketch
 from .budgets import choose_budget
 from .exercises import check
 from .figures import animate, curves, frozen, heatmaps, overlay, race, show, watch
+from .full_size import full_size_model
 from .results import stored, stored_curves
 from .sketch.drawing import show_layout
 
@@ -16,6 +17,7 @@ __all__ = [
     "example_photo",
     "example_sketch",
     "frozen",
+    "full_size_model",
     "heatmaps",
     "overlay",
     "race",

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 
@@ -37,6 +38,10 @@ class LessonBudget:
         """Whether pretrained weights are fetched. Tests do without."""
         return self.name != "smoke"
 
+    @cached_property  # so that a lesson's runs share the rendering
+    def data(self) -> Scenes:
+        return Scenes(self.scenes)
+
     @property
     def size(self) -> tuple[int, int]:
         return self.side, self.side
@@ -55,28 +60,30 @@ class LessonBudget:
 
     def new_tokenizer_task(self, seed: int = 0) -> TokenizerTask:
         """Lesson 01's run."""
-        return self.recipe.new_tokenizer_task(Scenes(self.scenes), seed)
+        return self.recipe.new_tokenizer_task(self.data, seed)
 
     def new_task(
         self, *settings: str, start: ControlARPipeline | None = None, tuning: str = "full", seed: int = 0
     ) -> GeneratorTask:
         """Lesson 03's run with other `settings`, such as "backbone=mamba", or a fine-tuning of `start`."""
         recipe = replace(self.recipe, generator=start.generator.config) if start else self.recipe
-        data, tokenizer = Scenes(self.scenes), load("scenes-tiny").tokenizer
-        return recipe.changed(settings).new_task(data, tokenizer, seed, None, start, tuning, self.online)
+        data, tokenizer = self.data, load("scenes-tiny").tokenizer
+        several_sizes = any(setting.startswith("sides=") for setting in settings)  # a pool is for one size
+        recipe = recipe.changed([*settings, *["pool=0"] * several_sizes])
+        return recipe.new_task(data, tokenizer, seed, None, start, tuning, self.online)
 
     def new_pyramid_task(self, *settings: str, seed: int = 0) -> TokenizerTask:
         """Lesson 12's run with other `settings`, such as "tokenizer.scales=3"."""
         recipe = FridoRecipe(tokenizer_training=self.recipe.tokenizer_training)
         usual = ["tokenizer.codes=256", "tokenizer.decoder_width=48"]
-        return recipe.changed([*usual, *settings]).new_tokenizer_task(Scenes(self.scenes), seed)
+        return recipe.changed([*usual, *settings]).new_tokenizer_task(self.data, seed)
 
     def new_frido_task(self, *settings: str, seed: int = 0) -> DenoiserTask:
         """Lesson 13's run, with the bundled tokenizer and other `settings`, such as "sharing=shared"."""
         usual = ["kind=layout", f"width={32 * (self.generator.width // 64)}", f"side={self.side}", "oblong=0"]
         usual += [f"batch={2 * self.batch}", "finer=0.25", "lr=0.005", f"pool={self.scenes}"]
         recipe = FridoRecipe().changed([*usual, *settings])
-        return recipe.new_task(Scenes(self.scenes), load("frido").tokenizer, seed)
+        return recipe.new_task(self.data, load("frido").tokenizer, seed)
 
     @property
     def recipe(self) -> Recipe:
@@ -90,7 +97,7 @@ BUDGETS = {
     "smoke": LessonBudget("smoke", side=32, scenes=32, steps=8, batch=4, scored=2),
     "laptop": LessonBudget("laptop", side=48, scenes=1500, steps=800),
     "gpu": LessonBudget(
-        "gpu", 128, 2000, 2000, TokenizerConfig(), GeneratorConfig(order="raster"), batch=16, pool=2000
+        "gpu", 96, 1000, 1200, TokenizerConfig(), GeneratorConfig(order="raster"), batch=16, pool=1000
     ),
 }
 

@@ -66,15 +66,21 @@ class Dataset(ABC):
         return [self.example(self.train[i], size, rng) for i in rng.integers(len(self.train), size=count)]
 
 
-def random_size(rng: np.random.Generator, sides: tuple[int, int], multiple: int, max_pixels: int = 0) -> Size:
+def random_size(
+    rng: np.random.Generator,
+    sides: tuple[int, int],
+    multiple: int,
+    max_pixels: int = 0,
+    favour_small: float = 1.5,
+) -> Size:
     """MR-ControlAR's sizes: draw width and height from `sides`, and again if the area passes `max_pixels`.
 
-    Unlike in the paper, small sides come more often, as attention is quadratic.
+    Attention is quadratic, so small sides come more often. The paper's `favour_small` is 0.
     """
     if 0 < max_pixels < sides[0] ** 2:
         raise InputError(f"No picture with sides of {sides[0]} or more fits the token budget. Raise it.")
     choices = np.arange(sides[0], sides[1] + 1, multiple)
-    chances = 1.0 / choices**1.5
+    chances = 1.0 / choices**favour_small
     while True:
         width, height = rng.choice(choices, 2, p=chances / chances.sum()).tolist()
         if not 0 < max_pixels < width * height:

@@ -32,7 +32,13 @@ from .shelf import Shelf
 from .splits import copies, divide, tickets
 
 CHECKED = 2000  # photos that are decoded at the start. The others are when training first draws them.
+SHORT_SIDE = 160  # of the copy of a photo that small pictures are cut from
 MOST_WORDS, LONGEST_CAPTION, MOST_OBJECTS, MOST_RELATIONS = 4000, 40, 200, 50
+
+
+def side_for(size: Size) -> int:
+    """The short side of a copy with enough detail for `size`. It doubles, so that there are few copies."""
+    return SHORT_SIDE << ((max(size) - 1) // SHORT_SIDE).bit_length()
 
 
 def commonest(names: Iterable[str], count: int) -> list[str]:
@@ -47,7 +53,7 @@ class Photo(Example):
     mirrored: bool
 
     def control(self, kind: str) -> Image.Image:
-        whole = None if kind == "colour" else self.data.given_map(self.index, kind)
+        whole = None if kind == "colour" else self.data.given_map(self.index, kind, side_for(self.image.size))
         if whole is None:
             return super().control(kind)
         part = whole.crop((np.array(self.window) * (2 * whole.size)).round().tolist())
@@ -71,11 +77,8 @@ class Photo(Example):
 
 
 class Photos(Dataset):
-    def __init__(
-        self, root: Path, reading: Reading | None = None, short_side: int = 160, device: str | None = None
-    ) -> None:
-        self.root, self.reading, self.short_side = root, reading or Reading(), short_side
-        self.device = device
+    def __init__(self, root: Path, reading: Reading | None = None, device: str | None = None) -> None:
+        self.root, self.reading, self.device = root, reading or Reading(), device
         self.shelf, self.sizes = Shelf(), dict[int, Size]()
         self.needs_network = bool(self.reading.depth_model)
         self.checked, self.broken = set[int](), set[int]()
@@ -180,19 +183,15 @@ class Photos(Dataset):
             self.skipped.append(message if str(self.files.root) in message else f"{path!r}: {message}")
             return 0
 
-    def photo(self, index: int) -> Image.Image:
+    def photo(self, index: int, side: int = SHORT_SIDE) -> Image.Image:
         def decode() -> Image.Image:
             record = self.records[index]
             measure = bool(record.layout) and not record.size  # boxes count the pixels of the whole photo
-            photo = flatten(
-                open_image(self.files.root / record.path, None if measure else 2 * self.short_side)
-            )
+            photo = flatten(open_image(self.files.root / record.path, None if measure else 2 * side))
             self.sizes |= {index: photo.size} if measure else {}
-            return (
-                ImageOps.cover(photo, (self.short_side,) * 2) if min(photo.size) > self.short_side else photo
-            )
+            return ImageOps.cover(photo, (side, side)) if min(photo.size) > side else photo
 
-        return self.shelf.get(index, decode)
+        return self.shelf.get((index, side), decode)
 
     def turn(self, index: int, annotated: Size) -> int:
         """The photo's EXIF orientation, if what was annotated is its stored pixels, on their side."""
@@ -212,12 +211,12 @@ class Photos(Dataset):
         boxes = [(name, tuple(np.divide(box, 2 * size).tolist())) for name, box in record.layout]
         return [(name, turned(box, turn) if turn else box) for name, box in boxes]
 
-    def given_map(self, index: int, kind: str) -> Any:
+    def given_map(self, index: int, kind: str, side: int = SHORT_SIDE) -> Any:
         """The whole photo's map, if it comes from a file or a network and not from a filter."""
         record = self.records[index]
 
         def make() -> Image.Image:
-            photo = self.photo(index)
+            photo = self.photo(index, side)
             source: Any = record.mask if kind == "seg" else record.control
             if kind == "depth" and not source:
                 return extract_control(photo, kind, model=self.reading.depth_model, device=self.device)
@@ -233,7 +232,7 @@ class Photos(Dataset):
             raise InputError("These photos have no label maps. Add them as ADE20K or COCO do, or drop 'seg'.")
         if not (record.control or kind in ("seg", "depth")):
             return None
-        found = self.shelf.get((index, kind), make)
+        found = self.shelf.get((index, kind, side), make)
         if kind == "seg" and self.seg_labels:  # a label that none of the checked photos had
             return found.point(lambda label: label if label < self.seg_labels else UNLABELLED)
         return found
@@ -265,7 +264,7 @@ class Photos(Dataset):
             if (other := next((i for i in side if i not in self.broken), None)) is None:
                 raise InputError(f"None of the photos can be read any more. {self.skipped[-1]}")
             return self.example(other, size, rng)
-        record, photo = self.records[index], self.photo(index)
+        record, photo = self.records[index], self.photo(index, side_for(size))
         width, height = photo.size
         zoom, x, y, mirror = (1, 0.5, 0.5, 0) if rng is None else rng.uniform([0.7, 0, 0, 0], 1)
         scale = zoom * min(width / size[0], height / size[1])

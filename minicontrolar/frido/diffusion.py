@@ -22,7 +22,7 @@ ALPHA_BAR = (1 - BETAS).cumprod(0).float()  # the share of the variance that is 
 
 def add_noise(clean: Tensor, noise: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     """The forward process at times t (b,), in one jump: the noisy vectors, and their velocity."""
-    alpha_bar = ALPHA_BAR[t.cpu()].to(clean.device)[:, None, None, None]
+    alpha_bar = ALPHA_BAR.to(clean.device)[t][:, None, None, None]
     signal, rest = alpha_bar.sqrt(), (1 - alpha_bar).sqrt()
     return signal * clean + rest * noise, signal * noise - rest * clean
 

@@ -108,7 +108,7 @@ def evaluate(
     `generate`: strength 0 scores the prompt alone. `realism` downloads DINOv2-S, but not for Frido's scenes.
     """
     frido = isinstance(pipe, FridoPipeline)
-    size = check_output_size(size or (pipe.card.side if frido else 64,) * 2)
+    size = check_output_size(size or (pipe.card.side if frido else max(64, pipe.card.sides[0]),) * 2)
     kinds = [spelled(name) for name in parse_names(kind or pipe.kinds[-1 if frido else 0])]
     for name in [",".join(kinds)] if frido else kinds:
         pipe.check_kind(name)

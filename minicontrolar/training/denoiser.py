@@ -106,8 +106,9 @@ class DenoiserTask(Task):
 
     def loss(self, batch: list[Tensor], rng: np.random.Generator) -> Tensor:
         config, (tables, names, *pyramid) = self.config, batch
-        present = (tables[:, :, 1, 0] > 0).cpu().numpy()
-        tokens = tables[np.arange(len(tables)), (present + rng.random(present.shape)).argmax(1)]
+        present = tables[:, :, 1, 0] > 0
+        luck = torch.from_numpy(rng.random(present.shape)).float().to(self.device)
+        tokens = tables[np.arange(len(tables)), (present + luck).argmax(1)]
         tokens[torch.from_numpy(rng.random(len(tables)) < config.drop_prompt)] = self.pipe.null
         features: list[Tensor] = []
         with self.model.ways_out[0].register_forward_pre_hook(lambda _, inputs: features.extend(inputs)):

@@ -1,7 +1,7 @@
 """Teaching the generator to predict a picture's tokens from its prompt and its control maps."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from ..common.tensors import to_tensor
 from ..controls import KINDS, coarse_colours, outlines, spelled, visible
 from ..controls.channels import control_bytes
 from ..controls.drawings import sketch, strokes
+from ..datasets.augment import Recoloured, augmented
 from ..datasets.base import Dataset, Example, random_size
 from ..datasets.colour_names import main_colour
 from ..encoder import ViTEncoder
@@ -28,6 +29,7 @@ from ..pipeline.folders import fingerprint
 from ..variants.blending import blend_controls
 from ..variants.blind import blindfold
 from ..variants.foresight import Foresight, hue_map
+from ..variants.teacher import Pupil, teacher_features
 from .optimizers import make_optimizers
 from .task import Task
 
@@ -46,14 +48,16 @@ class GeneratorTraining(Settings):
     pairs: float = setting(0.0, 0, 1)  # the share of pictures that get a blend of two kinds of control
     drop_words: float = setting(0.0, 0, 1)  # the share of captions that lose some words
     foresight: float = setting(0.0, 0, 100)  # the weight of the extra loss in variants/foresight.py
-    pool: int = setting(
-        0, 0, 10**7
-    )  # pictures of each size to keep on the device; 0 loads every batch afresh
+    pool: int = setting(0, 0, 10**7)  # pictures of each size to keep on the device; 0 keeps none
     sketches: float = setting(0.0, 0, 1)  # the share of edge maps made like a person's drawing
-    colours: float = setting(
-        0.4, 0, 1
-    )  # if colour is one of several kinds, the share of pictures that get it
+    colours: float = setting(0.4, 0, 1)  # the share of pictures that get the colour control beside another
     blind: float = setting(0.0, 0, 1)  # the share of pictures whose tokens are hidden; see variants/blind.py
+    augment: bool = False  # tilt and relight the photos, if their maps come from a filter
+    recolour: float = setting(0.0, 0, 1)  # with that and colour words, the share of photos to repaint
+    teacher: float = setting(
+        0.0, 0, 100
+    )  # the weight of the loss in variants/teacher.py, which downloads DINOv2
+    favour_small: float = setting(1.5, 0, 10)  # how much more often short sides come; 0 is the paper's
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,11 +84,11 @@ class GeneratorTask(Task):
         super().__init__(data, int(np.clip(64, *config.sides)), device)
         self.pipe, self.config, self.prompts = pipe, config, pipe.prompts
         self.generator = model = pipe.generator.to(self.device)
-        self.networks: nn.Module = model
         self.tokenizer = pipe.tokenizer.to(self.device).eval()
-        if config.foresight:
-            self.foresight = Foresight(model).to(self.device)
-            self.networks = nn.ModuleDict({"generator": model, "foresight": self.foresight})
+        aids: dict[str, nn.Module] = {"foresight": Foresight(model)} if config.foresight else {}
+        aids |= {"pupil": Pupil(model)} if config.teacher else {}
+        self.aids: Any = nn.ModuleDict(aids).to(self.device)
+        self.networks = nn.ModuleDict({"generator": model, **aids}) if aids else model
         self.settings = asdict(model.config) | asdict(config)
         self.settings |= {"data": data.fingerprint, "tokenizer": fingerprint(self.tokenizer)}
 
@@ -104,7 +108,9 @@ class GeneratorTask(Task):
 
     def shape(self, rng: np.random.Generator) -> tuple[int, Size, int]:
         config, stride = self.config, self.generator.stride
-        size = random_size(rng, config.sides, config.side_step * stride, config.max_tokens * stride**2)
+        size = random_size(
+            rng, config.sides, config.side_step * stride, config.max_tokens * stride**2, config.favour_small
+        )
         return max(1, round(config.batch_tokens * stride**2 / (size[0] * size[1]))), size, config.pool
 
     def label(self, example: Example, rng: np.random.Generator | None) -> Label:
@@ -113,7 +119,8 @@ class GeneratorTask(Task):
             if rng and rng.random() < self.config.drop_words:
                 words = [word for word in words if rng.random() < 0.7]
             return self.prompts.label(" ".join(words))
-        if rng and self.prompts.colours and rng.random() < 0.6 and (colour := main_colour(example.image)):
+        named = 1 if isinstance(example, Recoloured) else 0.6
+        if rng and self.prompts.colours and rng.random() < named and (colour := main_colour(example.image)):
             alone = rng.random() < 0.12
             return self.prompts.coloured(self.generator.no_prompt if alone else example.label, colour)
         return example.label
@@ -136,7 +143,11 @@ class GeneratorTask(Task):
 
     def load(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Tensor]:
         """Pixels, labels, and one or two maps each as bytes (b, maps, channels, height, width)."""
-        kinds, maps = self.main_kinds, []
+        kinds, maps, data = self.main_kinds, [], self.data
+        if rng and self.config.augment and not (data.paired or data.seg_labels or data.needs_network):
+            examples = [
+                augmented(e, rng, self.config.recolour * bool(self.prompts.colours)) for e in examples
+            ]
         for i, example in enumerate(examples):
             chosen = rng.permutation(kinds).tolist() if rng else [kinds[i % len(kinds)]]
             maps.append(self.maps(example, chosen[: 2 if self.config.pairs else 1], rng))
@@ -145,10 +156,12 @@ class GeneratorTask(Task):
 
     def encode(self, batch: list[Tensor]) -> list[Tensor]:
         pixels, labels, maps = batch
-        return [self.tokenizer.encode(pixels), labels, maps, hue_map(pixels, self.generator.stride)]
+        tokens = self.tokenizer.encode(pixels)
+        features = [teacher_features(pixels, grid_of(tokens))] if self.config.teacher else []
+        return [tokens, labels, maps, hue_map(pixels, self.generator.stride), *features]
 
     def loss(self, batch: list[Tensor], rng: np.random.Generator) -> Tensor:
-        config, model, (tokens, labels, maps, hues) = self.config, self.generator, batch
+        config, model, (tokens, labels, maps, hues, *features) = self.config, self.generator, batch
         dice = torch.from_numpy(rng.random((4, len(labels)), np.float32))
         prompted, controlled = dice[0] >= config.drop_prompt, dice[1] >= config.drop_control
         labels[~prompted] = model.no_prompt
@@ -159,19 +172,25 @@ class GeneratorTask(Task):
         second = dice[2] * (dice[3] < config.pairs) * (maps.shape[1] > 1)
         weights = torch.stack([1 - second, second][: maps.shape[1]], dim=1) * controlled[:, None]
 
-        watching: Any = self.foresight.watching(model) if config.foresight else nullcontext()
-        with watching as seen, blindfold(model, config.blind, rng) if config.blind else nullcontext():
-            cond = model.condition(
-                labels, blend_controls(model, maps / 255, weights), grid_of(tokens), controlled
-            )
+        with ExitStack() as hooks:
+            seen = {name: hooks.enter_context(aid.watching(model)) for name, aid in self.aids.items()}
+            if config.blind:
+                hooks.enter_context(blindfold(model, config.blind, rng))
+            control = blend_controls(model, maps / 255, weights)
+            cond = model.condition(labels, control, grid_of(tokens), controlled)
             loss = model.loss(tokens, cond)
         if config.foresight:
-            loss = loss + config.foresight * self.foresight(seen, hues, cond.plan, prompted, controlled)
+            aid = self.aids.foresight(seen["foresight"], hues, cond.plan, prompted, controlled)
+            loss = loss + config.foresight * aid
+        if config.teacher:
+            loss = loss + config.teacher * self.aids.pupil(
+                *seen["pupil"], control, *features, cond.plan, controlled
+            )
         return loss
 
     @torch.no_grad()
     def held_out_loss(self) -> float:
-        tokens, labels, maps, _ = self.held_out_batch()
+        tokens, labels, maps, *_ = self.held_out_batch()
         strength = float(self.config.drop_control < 1)  # to a model that never had a control, one is noise
         control = self.generator.encode_control(maps[:, 0] / 255)
         cond = self.generator.condition(labels, control, grid_of(tokens), strength)

@@ -67,8 +67,7 @@ def train_step(
         loss = (compute or task.loss)(*batch)
     task.networks.zero_grad()
     loss.backward()
-    if not nn.utils.clip_grad_norm_(task.networks.parameters(), 1.0).isfinite():
-        raise InputError(f"Training diverged at step {step}. Start a new run with a lower learning rate.")
+    nn.utils.clip_grad_norm_(task.networks.parameters(), 1.0)
     for optimizer in task.optimizers:
         for group in optimizer.param_groups:
             group["lr"] = optimizer.defaults["lr"] * learning_rate_factor(step, progress)
@@ -76,6 +75,12 @@ def train_step(
     parallel.copy_from_first(task.edited)
     task.networks.eval()
     return loss.detach()
+
+
+def refuse_diverged(task: Task, step: int) -> None:
+    """Only before a report or a checkpoint, since the answer has to wait for the device."""
+    if not nn.utils.get_total_norm(list(task.networks.parameters())).isfinite():
+        raise InputError(f"Training diverged by step {step}. Start a new run with a lower learning rate.")
 
 
 def train(
@@ -124,6 +129,7 @@ def train(
 
             report = None
             if int(progress * reports) > int(before * reports):
+                refuse_diverged(task, state["step"])
                 loss, losses = torch.stack(losses).mean().item(), []
                 report = Report(state["step"], state["seconds"], loss, task.held_out_loss())
                 state["log"].append(asdict(report))
@@ -132,6 +138,7 @@ def train(
                     save_image(task.samples(), folder / f"samples-{report.step:06d}.png")
                     write_atomically(folder / "log.json", json.dumps(state["log"], indent=1).encode())
             if checkpoint and (report or time.monotonic() - saved > SAVE_EVERY_SECONDS):
+                refuse_diverged(task, state["step"])
                 save_training(checkpoint, task.networks, task.optimizers, state)
                 saved = time.monotonic()
             if report:

@@ -25,9 +25,11 @@ def mixture(strengths: Mapping[str, float]) -> dict[tuple[str, ...], float]:
 
 def blend_controls(model: Generator, maps: Tensor, weights: Tensor) -> Tensor:
     """Maps (b, k, channels, height, width) and weights (b, k), on the CPU -> control tokens (b, n, _)."""
-    rows, columns = (-(-side // model.stride) for side in maps.shape[-2:])
-    tokens = maps.new_zeros(*weights.shape, rows * columns, model.encoder.width)
-    used = weights > 0
-    if used.any():  # a map with no weight need not be encoded
-        tokens[used] = model.encode_control(maps[used]).float()
+    if maps.is_cpu:  # which skips the maps with no weight
+        rows, columns = (-(-side // model.stride) for side in maps.shape[-2:])
+        tokens = maps.new_zeros(*weights.shape, rows * columns, model.encoder.width)
+        if (used := weights > 0).any():
+            tokens[used] = model.encode_control(maps[used]).float()
+    else:  # a GPU would plan its convolutions anew for each count of maps
+        tokens = model.encode_control(maps.flatten(0, 1)).unflatten(0, tuple(weights.shape))
     return (weights.to(maps.device)[..., None, None] * tokens).sum(1)

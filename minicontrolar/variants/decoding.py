@@ -40,11 +40,8 @@ def fast_sample(
     trained_tokens: int = 0,
 ) -> Tensor:
     """As `sampling.sample`. `trained_tokens` is the most in one training picture."""
-    inputs, n, recent = (
-        (labels, control, grid, seeds, settings),
-        grid[0] * grid[1],
-        max(RECENT, trained_tokens),
-    )
+    inputs = labels, control, grid, seeds, settings
+    n, recent = grid[0] * grid[1], max(RECENT, trained_tokens)
     if type(model.backbone) is not Transformer:
         return sample(model, *inputs, known)
     if model.config.order == "raster" and labels.is_cpu and known is None:  # a GPU would wait for each check

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..common.settings import Sampling
 from ..model import Generator
-from ..sampling import Guided, gumbel_noise, sample_logits
+from ..sampling import Guided, gumbel_noise, sample_logits, seeded
 
 ROOM = 32  # slots in one pass, over all rows, that cost little more than one
 WIDEST = 12
@@ -30,7 +30,7 @@ def jacobi_sample(
 ) -> Tensor:
     """`sampling.sample`, for a transformer in raster order."""
     guided = Guided(model, labels, control, grid, settings)
-    rngs = [torch.Generator().manual_seed(seed) for seed in seeds]
+    rngs = seeded(seeds, labels.device)
     n, widest = grid[0] * grid[1], max(1, min(WIDEST, ROOM // len(guided.cond.prompt)))
     tokens, waiting = labels.new_zeros(len(labels), n), list[Tensor]()  # the noise of the cells to come
     done, misses, rest, resume = 0, 0, 8, 0
