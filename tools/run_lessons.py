@@ -23,12 +23,20 @@ def packed(png: str) -> str:
     return base64.b64encode(data.getvalue()).decode()
 
 
+def slide_type(cell: nbformat.NotebookNode) -> str:
+    """A heading starts a slide, and the other cells lie below it. Set-up and widgets are left out."""
+    if cell.cell_type == "markdown":
+        return "slide" if cell.source.startswith("#") else "subslide"
+    return "skip" if cell.source.startswith(("import ", "interact(", "mc.sketchpad")) else "subslide"
+
+
 os.environ["MINICONTROLAR_BUDGET"] = "laptop"
 for path in map(Path, sys.argv[1:]):
     notebook, start = nbformat.read(path, as_version=4), time.monotonic()
     NotebookClient(notebook, timeout=300, record_timing=False, coalesce_streams=True).execute()
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
+        cell.metadata["slideshow"] = {"slide_type": slide_type(cell)}
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
             for data in (output.data for output in cell.outputs if "image/png" in output.get("data", {})):

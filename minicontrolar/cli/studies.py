@@ -11,12 +11,12 @@ from .options import Device, Download, read_data, resumable
 
 def experiment(
     name: Annotated[str, Argument(help="Such as fusion, or all. A wrong name lists the others.")],
-    budget: Annotated[str, Option(help="smoke, laptop or gpu.")] = "laptop",
+    budget: Annotated[str, Option(help="smoke, laptop, brief-gpu or gpu.")] = "laptop",
     out: Annotated[Path | None, Option("--out", "-o", help="For the results. Default: data/results.")] = None,
     runs: Annotated[Path, Option(help="Keeps finished runs, to resume and to share.")] = Path(
         "runs/experiments"
     ),
-    photos: Annotated[str, Option(help="For the experiment on photos: a folder, or 'flowers'.")] = "flowers",
+    photos: Annotated[str, Option(help="For the experiments on photos: a folder, or 'flowers'.")] = "flowers",
     download: Download = False,
     device: Device = None,
 ) -> None:
@@ -32,11 +32,12 @@ def experiment(
     scale = look_up(SCALES, budget, "budget")
     names = look_up({known: [known] for known in EXPERIMENTS} | {"all": [*EXPERIMENTS]}, name, "experiment")
     pictures = read_data(photos, download) if any(known.endswith("photos") for known in names) else None
-    lab = Lab(scale, Store(runs.expanduser()), pick_device(device), pictures)
     for known in names:
+        own = scale.for_photos() if known.endswith("photos") else scale
+        lab = Lab(own, Store(runs.expanduser()), pick_device(device), pictures)
         path = result_path(out, known, budget)
         with resumable():
-            result, sheet = run_experiment(lab, known, EXPERIMENTS[known](scale))
+            result, sheet = run_experiment(lab, known, EXPERIMENTS[known](own))
         save_result(result, sheet, path)
         print(report.arms_table(result), report.claims_table(result), report.method(result), sep="\n\n")
         print(f"The results are in {path}, and the pictures in {path.with_suffix('.png')}")

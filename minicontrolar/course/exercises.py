@@ -1,10 +1,15 @@
 """`check` says "not attempted", "wrong" with a hint, or "right", and never stops the lesson."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from .checks import CHECKS, Wrong
+
+BUGS = Path(__file__).with_name("checks") / "bugs.json"  # the find-the-bug cells, as they are handed out
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,18 @@ def watched(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: attempted(function(*arguments))
 
 
+def instructions(code: CodeType) -> tuple[object, ...]:
+    """What a function does, without its comments and its line numbers."""
+    constants = [instructions(x) if isinstance(x, CodeType) else x for x in code.co_consts]
+    return code.co_code, code.co_names, code.co_varnames, constants
+
+
+def untouched(exercise: str, answer: Any) -> bool:
+    cell = compile(json.loads(BUGS.read_bytes()).get(exercise, ""), exercise, "exec")
+    handed_out = [instructions(x) for x in cell.co_consts if isinstance(x, CodeType)]
+    return hasattr(answer, "__code__") and instructions(answer.__code__) in handed_out
+
+
 def check(exercise: str, answer: Any) -> Verdict:
     if exercise not in CHECKS:
         return Verdict(exercise, "wrong", f"There is no such exercise. The names are: {', '.join(CHECKS)}.")
@@ -36,7 +53,7 @@ def check(exercise: str, answer: Any) -> Verdict:
     except NotImplementedError:
         return Verdict(exercise, "not attempted")
     except Wrong as hint:
-        return Verdict(exercise, "wrong", str(hint))
+        return Verdict(exercise, "not attempted" if untouched(exercise, answer) else "wrong", str(hint))
     except Exception as error:  # a student's code may raise anything
         return Verdict(exercise, "wrong", f"Checking your answer raised {type(error).__name__}: {error}")
     return Verdict(exercise, "right")

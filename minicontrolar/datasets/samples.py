@@ -13,6 +13,19 @@ OUTLINES = {  # the left half of each, in percent
     "Dress": [(48, 15), (42, 7), (34, 9), (35, 24), (38, 38), (18, 89), (40, 93)],
     "Pants": [(31, 7), (26, 35), (24, 93), (42, 93), (49, 38)],
 }
+TULIP = [  # its cup, its stem and a leaf, as x, y, x, y, ... on a page of 400
+    [148, 50, 138, 115, 158, 168, 200, 188, 243, 168, 262, 115, 252, 50, 225, 90, 200, 44, 175, 90, 148, 50],
+    [200, 188, 195, 280, 202, 400],
+    [200, 350, 238, 275, 295, 245, 272, 312, 200, 350],
+]
+TULIP_DABS = [
+    ("#d21e28", [180, 125, 220, 150]),
+    ("#3c8228", [200, 205, 195, 280, 202, 400]),
+    ("#3c8228", [238, 305, 268, 278]),
+    ("#78aae6", [20, 30, 90, 200, 140, 370]),
+    ("#78aae6", [380, 30, 320, 160, 240, 225]),
+    ("#78aae6", [260, 375, 380, 330]),
+]
 
 
 def example_photo(square: bool = False, name: str = "flower") -> Image.Image:
@@ -33,54 +46,26 @@ def example_sketch(petals: int = 11) -> Image.Image:
     return page
 
 
-def example_outline(garment: str) -> Image.Image:
-    """A garment of OUTLINES, drawn with the wobble of a mouse."""
+def outline_points(garment: str) -> np.ndarray:
+    """A garment of OUTLINES, with the wobble of a mouse: (points, 2) in percent."""
     half = np.array(OUTLINES[garment])
     corners = np.concatenate([half, (100, 0) + (-1, 1) * half[::-1]])
-    points = np.concatenate(
-        [np.linspace(a, b, 5, endpoint=False) for a, b in zip(corners, np.roll(corners, -1, 0))]
-    )
-    points += np.random.default_rng(0).normal(0, 0.4, points.shape)
+    sides = zip(corners, np.roll(corners, -1, 0))
+    points = np.concatenate([np.linspace(a, b, 5, endpoint=False) for a, b in sides])
+    return points + np.random.default_rng(0).normal(0, 0.4, points.shape)
+
+
+def example_outline(garment: str) -> Image.Image:
     page = Image.new("RGB", (400, 400), "white")
-    ImageDraw.Draw(page).polygon((4 * points).ravel().tolist(), outline="black", width=4)
+    ImageDraw.Draw(page).polygon((4 * outline_points(garment)).ravel().tolist(), outline="black", width=4)
     return page
 
 
 def example_tulip() -> dict[str, Image.Image]:
     """Two controls: a tulip on an open stem, and dabs of paint for it, its leaf and the sky."""
     lines, paint = Image.new("L", (400, 400), "white"), Image.new("RGBA", (400, 400))
-    cup = [
-        148,
-        50,
-        138,
-        115,
-        158,
-        168,
-        200,
-        188,
-        243,
-        168,
-        262,
-        115,
-        252,
-        50,
-        225,
-        90,
-        200,
-        44,
-        175,
-        90,
-        148,
-        50,
-    ]
-    for points in (cup, [200, 188, 195, 280, 202, 400], [200, 350, 238, 275, 295, 245, 272, 312, 200, 350]):
+    for points in TULIP:
         ImageDraw.Draw(lines).line(points, "black", 5, "curve")
-    dabs = {
-        "#d21e28": [[180, 125, 220, 150]],
-        "#3c8228": [[200, 205, 195, 280, 202, 400], [238, 305, 268, 278]],
-    }
-    dabs["#78aae6"] = [[20, 30, 90, 200, 140, 370], [380, 30, 320, 160, 240, 225], [260, 375, 380, 330]]
-    for colour, strokes in dabs.items():
-        for points in strokes:
-            ImageDraw.Draw(paint).line(points, colour, 14, "curve")
+    for colour, points in TULIP_DABS:
+        ImageDraw.Draw(paint).line(points, colour, 14, "curve")
     return {"canny": lines, "colour": paint}

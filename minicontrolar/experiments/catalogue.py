@@ -1,6 +1,6 @@
 """Every experiment, by name."""
 
-from . import controlar, frido
+from . import photos
 from .design import Declaration
 
-EXPERIMENTS: dict[str, Declaration] = controlar.EXPERIMENTS | frido.EXPERIMENTS
+EXPERIMENTS: dict[str, Declaration] = photos.ON_SCENES | photos.EXPERIMENTS

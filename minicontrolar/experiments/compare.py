@@ -18,7 +18,7 @@ from .plots import plot_curves
 from .runner import run_experiment
 from .runs import Lab
 from .store import Store
-from .verdicts import METRICS, NOT_REPRODUCED, REPRODUCED, lead, verdict
+from .verdicts import CONTRADICTED, METRICS, REPRODUCED, lead, verdict
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def compare(
     shared = columns if one_kind else ["f1", "distance", "loss"]  # two kinds' own scores do not compare
     rows = []
     for claim in (Claim("", "", metric, name, baseline) for name in others for metric in shared):
-        word = {REPRODUCED: "better", NOT_REPRODUCED: "worse"}.get(found := verdict(claim, scores), found)
+        word = {REPRODUCED: "better", CONTRADICTED: "worse"}.get(found := verdict(claim, scores), found)
         metric = METRICS[claim.metric]
         rows.append([claim.winner, metric.title, report.with_margin(*lead(claim, scores), metric, "+"), word])
     leads = report.table(["Arm", "Score", f"Lead over {baseline}", "Verdict"], rows)

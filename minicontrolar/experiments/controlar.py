@@ -17,24 +17,18 @@ def both(text: str, winner: str, loser: str, f1: str, fid: str) -> list[Claim]:
     ]
 
 
-def decoding_vs_prefilling(scale: Scale, photos: bool = False) -> Experiment:
-    decoding = Run(data="photos" if photos else "scenes")
-    prefilling, where = decoding.but("fusion=prefilling"), " on photos" * photos
+def decoding_vs_prefilling(scale: Scale) -> Experiment:
+    prefilling = USUAL.but("fusion=prefilling")
     ours, steps, time = "conditional decoding", "prefilling", "prefilling, equal time"
-    costs = [
-        Claim("A step of decoding takes less time", "prefilling +96%", "step_ms", ours, steps),
-        Claim("A step of decoding takes less memory", "prefilling +59%", "peak_mb", ours, steps),
-    ]
     return Experiment(
         "Fig. 2",
-        "The same arms on flower photos, with the tokenizer of `flowers`. Realism is the DINOv2 distance."
-        if photos
-        else "Both use the same encoder, and each prefilled control token has its own cell's position.",
-        {ours: Arm(decoding), steps: Arm(prefilling), time: Arm(replace(prefilling, as_long_as=decoding))},
+        "Both use the same encoder, and each prefilled control token has its own cell's position.",
+        {ours: Arm(USUAL), steps: Arm(prefilling), time: Arm(replace(prefilling, as_long_as=USUAL))},
         [
-            *both(f"Decoding beats prefilling{where}", ours, steps, "a curve", "FID 10.64, 26.45"),
-            *both(f"The same{where} at equal time", ours, time, "not tested", "not tested"),
-            *([] if photos else costs),
+            *both("Decoding beats prefilling", ours, steps, "a curve", "FID 10.64, 26.45"),
+            *both("The same at equal time", ours, time, "not tested", "not tested"),
+            Claim("A step of decoding takes less time", "1, 1.96", "step_ms", ours, steps),
+            Claim("A step of decoding takes less memory", "1, 1.59", "peak_mb", ours, steps),
         ],
         ("f1", "f1_wrong_control", "distance", "loss", "step_ms", "peak_mb"),
         race=True,
@@ -210,7 +204,6 @@ def order(scale: Scale) -> Experiment:
 
 EXPERIMENTS: dict[str, Declaration] = {
     "decoding-vs-prefilling": decoding_vs_prefilling,
-    "decoding-vs-prefilling-photos": partial(decoding_vs_prefilling, photos=True),
     "encoders": encoders,
     "fusion": fusion,
     "fine-tuning": fine_tuning,

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from ..common.images import Size
 from ..common.settings import Denoising, Sampling
 
+DAMAGED = "a quarter as long"
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -21,6 +23,10 @@ class Scale:
     seeds: int = 3
     pool: int = 0  # pictures of each size to keep on the device
 
+    def for_photos(self) -> "Scale":
+        """Photos have detail at every size, so a GPU takes them at the paper's."""
+        return replace(self, side=256, batch=8, steps=2000, pool=0) if self.name == "gpu" else self
+
     def size(self, shape: tuple[float, float]) -> Size:
         """Multiples of `side` -> whole tokens."""
         return 4 * round(self.side * shape[0] / 4), 4 * round(self.side * shape[1] / 4)
@@ -29,6 +35,7 @@ class Scale:
 SCALES = {
     "smoke": Scale("smoke", side=24, width=32, batch=2, steps=4, scenes=8, scored=2, seeds=2),
     "laptop": Scale("laptop", side=48, width=64, batch=8, steps=600, scenes=3000, scored=128),
+    "brief-gpu": Scale("brief-gpu", side=64, width=128, batch=24, steps=600, scenes=3000, scored=128),
     "gpu": Scale("gpu", side=96, width=256, batch=32, steps=4000, scenes=20000, scored=320, pool=4000),
 }
 
@@ -48,8 +55,8 @@ class Run:
 
     @property
     def own_tokenizer(self) -> bool:
-        """On layouts, tokenizers are compared too, so each seed trains one. Other runs use a bundled one."""
-        return self.data == "layouts"
+        """With Frido, tokenizers are compared too, so each seed trains one. Other runs use a bundled one."""
+        return self.data == "layouts" or self.method != "controlar"
 
     def but(self, *settings: str) -> "Run":
         return replace(self, settings=(*self.settings, *settings))
@@ -83,6 +90,14 @@ class Experiment:
     claims: Sequence[Claim]
     columns: Sequence[str] = ("f1", "f1_wrong_control", "distance", "loss")  # of its table
     race: bool = False  # also score on the way, and measure what a step costs
+    sound: str = ""  # the arm of which DAMAGED is a worse copy, if there is one
+
+    def with_damaged(self, sound: str) -> "Experiment":
+        """Add an arm that is worse on purpose. A score that cannot see that can see nothing."""
+        arm = self.arms[sound]
+        assert isinstance(arm.model, Run)
+        damaged = replace(arm, model=replace(arm.model, length=arm.model.length / 4))
+        return replace(self, arms={**self.arms, DAMAGED: damaged}, sound=sound)
 
 
 Declaration = Callable[[Scale], Experiment]

@@ -14,8 +14,18 @@ from ..training.runs import Stages
 from ..variants.plugins import REGISTERED
 
 PACKAGE = Path(__file__).parent.parent
-BYSTANDERS = ("cli", "course", "released", "benchmark", "report.py", "verdicts.py", "plots.py", "compare.py")
-DECLARATIONS = (PACKAGE / "experiments/controlar.py", PACKAGE / "experiments/frido.py")
+BYSTANDERS = (
+    "cli",
+    "course",
+    "released",
+    "benchmark",
+    "report.py",
+    "results_page.py",
+    "verdicts.py",
+    "plots.py",
+    "compare.py",
+)
+DECLARATIONS = [PACKAGE / f"experiments/{name}.py" for name in ("controlar", "frido", "photos")]
 LIBRARIES = (str(PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 

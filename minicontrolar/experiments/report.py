@@ -1,24 +1,18 @@
-"""Results as Markdown, for the docs, the lessons and the terminal.
-
-`python -m minicontrolar.experiments.report` rewrites the generated part of docs/results.md.
-"""
+"""Results as Markdown, for the docs, the lessons and the terminal."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 from ..common.errors import InputError
-from ..common.files import write_atomically
 from .catalogue import EXPERIMENTS
 from .design import Experiment, Scale
 from .verdicts import METRICS, Metric, interval, lead, sides, verdict
 
 Result = dict[str, Any]
 RESULTS = Path("data", "results")
-MARK = "<!-- The rest is generated from data/results by `make results`. -->\n"
 BOUNDS = {"tokenizer": "*the tokenizer's copies*", "real": "*true pictures*"}
 
 
@@ -77,11 +71,11 @@ def arms_table(result: Result, columns: Sequence[str] = ()) -> str:
 
 
 def claim_rows(result: Result) -> list[list[str]]:
-    rows, arms = [], result["arms"]
-    for claim in declared(result).claims:
+    rows, arms, experiment = [], result["arms"], declared(result)
+    for claim in experiment.claims:
         metric = METRICS[claim.metric]
         ours = ", ".join(with_margin(mean(values), 0, metric) for values in sides(claim, arms))
-        gap, word = with_margin(*lead(claim, arms), metric, "+"), verdict(claim, arms)
+        gap, word = with_margin(*lead(claim, arms), metric, "+"), verdict(claim, arms, experiment.sound)
         rows.append([claim.text, claim.paper, f"{metric.title.split(',')[0]} {ours}", gap, word])
     return rows
 
@@ -96,36 +90,3 @@ def method(result: Result) -> str:
         f"The `{result['budget']['name']}` budget: {len(result['seeds'])} seeds, each scored on "
         f"{result['samples']} held-out pictures of its own at {sizes}. ± is a 95% interval."
     )
-
-
-def page(results: Sequence[Result]) -> str:
-    """Every claim in one table, then each experiment's arms."""
-    rows, sections = [], []
-    for result in results:
-        name, experiment = result["name"], declared(result)
-        rows += [[f"[{experiment.source}](#{name})", *row] for row in claim_rows(result)]
-        minutes = result["processor_seconds"] / 60
-        sections += [
-            f"## {name}",
-            experiment.setup,
-            arms_table(result),
-            f"{method(result)} It took {minutes:.0f} minutes of processor time, shared runs included.",
-            f"![The first seed's pictures for each arm](../{RESULTS.as_posix()}/{name}.png)",
-        ]
-    counts = ", ".join(f"{n} {word}" for word, n in Counter(row[-1] for row in rows).most_common())
-    hardware = " and ".join(sorted({result["hardware"] for result in results}))
-    summary = f"Of {len(rows)} claims: {counts}. Measured on: {hardware}."
-    claims = table(["Source", "Claim", "Paper", "Ours", "Lead", "Verdict"], rows)
-    return "\n\n".join(["## Claims", summary, claims, *sections]) + "\n"
-
-
-def results_page() -> tuple[Path, str]:
-    """docs/results.md, and what it should hold."""
-    path = find_results().parents[1] / "docs" / "results.md"
-    introduction = path.read_text("utf-8").partition(MARK)[0]
-    return path, f"{introduction}{MARK}\n{page([read_result(name) for name in EXPERIMENTS])}"
-
-
-if __name__ == "__main__":
-    path, text = results_page()
-    write_atomically(path, text.encode())

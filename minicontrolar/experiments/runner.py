@@ -120,6 +120,8 @@ def run_experiment(lab: Lab, name: str, experiment: Experiment) -> tuple[Result,
             strips["true"], strips[title] = measured["strips"]
 
     data = lab.data(arm.model)
+    if name.endswith("-photos"):  # these sheets are published, and the photos are not ours
+        del strips["true"]
     result = {
         "name": name,
         "budget": asdict(lab.scale),
@@ -132,9 +134,8 @@ def run_experiment(lab: Lab, name: str, experiment: Experiment) -> tuple[Result,
         "curves": curves,
         "settings": settings,
     }
-    return result, labelled(
-        {name: [strip] for name, strip in strips.items()}, zoom=2 if strips["true"].width < 560 else 1
-    )
+    zoom = 2 if strips[title].width < 560 else 1
+    return result, labelled({name: [strip] for name, strip in strips.items()}, zoom=zoom)
 
 
 def save_result(result: Result, pictures: Image.Image, path: Path) -> None:

@@ -70,6 +70,7 @@ class Lab:
         else:
             base = FridoRecipe()
             usual = [*FRIDO, f"width={max(32, s.width // 2)}", f"side={s.side}", f"batch={2 * s.batch}"]
+            usual += ["kind=labels"] if run.data == "photos" else []
         if run.own_tokenizer:
             usual += [f"pool={s.scenes}", f"tokenizer.pool={s.scenes}", f"tokenizer.batch={s.batch}"]
             usual += [f"tokenizer.{sides}"]
@@ -150,12 +151,16 @@ class Lab:
 
     def rate(self, run: Run) -> float:
         """Short runs favour high rates, which cripple prefilling. So whole runs try lower ones."""
-        if run.own_tokenizer:
+        if run.data == "layouts":
             return self.recipe(run).generator_training.lr
         if self.scale.name == "smoke":
             return RATES[FIRST_TRY]
         best = self.first_guess(run)
-        while best > 0 and self.fit(run, RATES[best - 1]) < self.fit(run, RATES[best]) - CLEARLY:
+        while (
+            run.method == "controlar"
+            and best > 0
+            and self.fit(run, RATES[best - 1]) < self.fit(run, RATES[best]) - CLEARLY
+        ):
             best -= 1
         return RATES[best]
 

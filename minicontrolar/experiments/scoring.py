@@ -96,9 +96,8 @@ def bounds_at(pipe: Any, data: Dataset, scale: Scale, seed: int, size: Size) -> 
     """The scores of the true pictures and, where all arms share one, of the tokenizer's copies of them."""
     examples, scores = data.examples(share_of(data, scale, seed), size), Scores()
     real = [example.image for example in examples]
-    groups = {"real": real} | (
-        {} if isinstance(data, BoxedScenes) else {"tokenizer": reconstruct(pipe, real)}
-    )
+    shared = pipe.method == "controlar" and not isinstance(data, BoxedScenes)
+    groups = {"real": real} | ({"tokenizer": reconstruct(pipe, real)} if shared else {})
     for suffix, images in groups.items():
         own = picture_scores(pipe, images, examples, data, scale)
         scores |= {f"{name}_{suffix}": value for name, value in own.items() if "wrong" not in name}

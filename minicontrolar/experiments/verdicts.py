@@ -6,10 +6,13 @@ from statistics import mean, stdev
 
 from scipy.special import stdtrit
 
-from .design import Claim
+from .design import DAMAGED, Claim
 
 Arms = Mapping[str, Mapping[str, Sequence[float]]]
-REPRODUCED, NOT_REPRODUCED, TOO_CLOSE = "reproduced", "not reproduced", "too close to call"
+REPRODUCED, CONTRADICTED = "reproduced", "contradicted"
+NO_DIFFERENCE, CANNOT_TELL = "no difference over 5%", "this test cannot tell"
+MARGIN = 0.05  # of the loser's score
+COSTS = ("step_ms", "peak_mb", "picture_ms", "weights")  # which damage does not change
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ METRICS = {
     "rmse": Metric("RMSE", False),
     "miou": Metric("mIoU", True),
     "distance": Metric("Distance", False, 2),
+    "kernel_distance": Metric("Kernel distance", False, 2),
+    "class_vote": Metric("Species recognised, %", True),
     "loss": Metric("Loss", False, 3),
     "roughness": Metric("Roughness", False, 2),
     "prompt": Metric("Objects as asked, %", True),
@@ -60,7 +65,22 @@ def lead(claim: Claim, arms: Arms) -> tuple[float, float]:
     return interval([sign * (winner - loser) for winner, loser in zip(*sides(claim, arms), strict=True)])
 
 
-def verdict(claim: Claim, arms: Arms) -> str:
-    """Reproduced if the lead's whole interval is above zero, and not reproduced if it is below."""
-    middle, margin = lead(claim, arms)
-    return REPRODUCED if middle > margin else NOT_REPRODUCED if middle < -margin else TOO_CLOSE
+def relative_lead(claim: Claim, arms: Arms) -> tuple[float, float]:
+    """`lead`, as a share of the loser's score."""
+    (middle, half), base = lead(claim, arms), abs(mean(sides(claim, arms)[1])) or 1
+    return middle / base, half / base
+
+
+def sees_damage(metric: str, arms: Arms, sound: str) -> bool:
+    middle, half = lead(Claim("", "", metric, sound, DAMAGED), arms)
+    return middle > half
+
+
+def verdict(claim: Claim, arms: Arms, sound: str = "") -> str:
+    """`sound` is the arm that DAMAGED copies. Without one, finding no difference proves nothing."""
+    if sound and claim.metric not in COSTS and not sees_damage(claim.metric, arms, sound):
+        return CANNOT_TELL
+    middle, half = relative_lead(claim, arms)
+    if abs(middle) > half:
+        return REPRODUCED if middle > 0 else CONTRADICTED
+    return NO_DIFFERENCE if sound and abs(middle) + half < MARGIN else CANNOT_TELL

@@ -50,6 +50,18 @@ def frechet_distance(a: Tensor, b: Tensor) -> float:
     return distance_between(gaussian(a), gaussian(b))
 
 
+def kernel_distance(a: Tensor, b: Tensor) -> float:
+    """KID's formula (Bińkowski et al., 2018). Two samples of one kind score 0 on average, however small."""
+
+    def kernel(x: Tensor, y: Tensor) -> Tensor:
+        return (x.double() @ y.double().T / x.shape[1] + 1) ** 3
+
+    def within(x: Tensor) -> Tensor:  # a picture is not compared with itself
+        return kernel(x, x).fill_diagonal_(0).sum() / (len(x) * (len(x) - 1))
+
+    return float(within(a) + within(b) - 2 * kernel(a, b).mean())
+
+
 def inception_style_score(probabilities: Tensor) -> float:
     """High if each row is sure of one class and the rows differ. At most the number of classes."""
     p = probabilities.double().clamp(min=1e-12)

@@ -125,14 +125,15 @@ class Reference:
     def scores(self, images: Images, examples: Sequence[Example], boxes: bool = False) -> dict[str, Score]:
         rows = self.features(images)
         points, real = rows.mean(1), self.rows.mean(1)
-        recalled = realism.covered(
-            real, points
-        ).numpy()  # dealt out to the pictures, to be resampled with them
+        # Dealt out to the pictures, to be resampled with them.
+        recalled = realism.covered(real, points).numpy()
         scores = {
             "distance": distance_of(rows, self.rows),
             "precision": mean_of(realism.covered(points, real).tolist()),
             "recall": mean_of(np.array_split(recalled, len(points))),
         }
+        if rows.shape[1] == 1:
+            scores["kernel_distance"] = lambda picks: realism.kernel_distance(points[picks], real)
         if (classes := len(self.labels.unique())) > 1:
             votes = realism.vote(points, real, self.labels).tolist()
             scores["class_vote"] = mean_of([vote == e.label for vote, e in zip(votes, examples)])

@@ -75,6 +75,10 @@ PLAUSIBLE_MISTAKES = {
 }
 
 
+def mean_iou(a, b):
+    return np.mean([((a == k) & (b == k)).sum() / ((a == k) | (b == k)).sum() for k in np.union1d(a, b)])
+
+
 def code_cells(path):
     return [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
 
@@ -92,7 +96,7 @@ def verdicts(path):
 def test_checks_accept_the_solutions_and_not_the_handout(lesson):
     names = [name for name in CHECKS if name.startswith(lesson.name[:2])]
     assert verdicts(lesson.parent / "solutions" / lesson.name) == [(name, "right") for name in names]
-    assert verdicts(lesson) == list(zip(names, ["not attempted", "not attempted", "wrong"]))
+    assert verdicts(lesson) == [(name, "not attempted") for name in names]
 
 
 @pytest.mark.parametrize("seed, threads", [(1, 1), (2027, 3)])
@@ -160,6 +164,9 @@ def test_the_budget_is_chosen_by_name_variable_or_hardware(monkeypatch):
     "name, answer, status",
     [
         ("05.2", lambda x, side: torch.nn.functional.unfold(x[None], side, stride=side).T, "right"),
+        ("07.2", lambda a, b: torch.tensor(mean_iou(a, b)), "right"),
+        ("07.2", lambda a, b: np.float32(mean_iou(a, b)), "right"),
+        ("07.2", lambda a, b: [mean_iou(a, b)], "right"),
         ("06.2", lambda a, b: 4.303 * torch.tensor(a - b).std(0, keepdim=True) / 3**0.5, "right"),
         (
             "08.2",

@@ -1,6 +1,7 @@
 """The sketchpad, with strokes sent as the browser sends them."""
 
 import io
+import json
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,17 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import minicontrolar as mc
-from minicontrolar.course.sketch.drawing import Drawing
+from minicontrolar.course.sketch.drawing import Drawing, Stroke
 from minicontrolar.metrics.judge import read_scene
 
 SQUARE = [[0.3, 0.3], [0.7, 0.3], [0.7, 0.7], [0.3, 0.7], [0.3, 0.3]]
 points = st.lists(st.tuples(*2 * [st.floats(-0.5, 1.5)]), min_size=1, max_size=4)
+
+
+def cleared(model):
+    pad = mc.sketchpad(model)
+    pad.buttons["Clear"].click()
+    return pad
 
 
 def stroke(pad, points):
@@ -27,7 +34,7 @@ def upload(pad, name, content):
 
 def test_draw_undo_new_seed_and_save(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    pad = mc.sketchpad()
+    pad = cleared("clothes")
     blank = pad.picture.tobytes()
     stroke(pad, SQUARE)
     drawn = pad.picture
@@ -58,7 +65,7 @@ def test_every_model_and_tool_at_the_extremes():
 
 
 def test_a_painted_mask_and_a_dragged_box_are_followed():
-    pad = mc.sketchpad("scenes")
+    pad = cleared("scenes")
     stroke(pad, [[0.3 + 0.16 * np.cos(t), 0.6 + 0.16 * np.sin(t)] for t in np.linspace(0, 6.3, 30)])
     assert read_scene(pad.picture).layout == [
         ("red sphere", pytest.approx((0.14, 0.44, 0.46, 0.76), abs=0.06))
@@ -74,7 +81,7 @@ def test_a_painted_mask_and_a_dragged_box_are_followed():
 
 
 def test_errors_show_in_words_as_text_and_lose_nothing():
-    pad, data = mc.sketchpad("flowers"), io.BytesIO()
+    pad, data = cleared("flowers"), io.BytesIO()
     stroke(pad, SQUARE)
     upload(pad, "<img src=x>.png", b"no picture")
     assert "&lt;img src=x&gt;.png is not a picture" in pad.message.value and len(pad.drawing.strokes) == 1
@@ -87,7 +94,11 @@ def test_errors_show_in_words_as_text_and_lose_nothing():
 
 @given(drags=st.lists(points, max_size=6))
 def test_any_drags_leave_valid_boxes_and_pages(drags):
-    drawing = Drawing(strokes=tuple(drags), patches=tuple(enumerate(drags)))
+    drawing = Drawing(
+        strokes=tuple(
+            Stroke(*x) for drag in drags for x in [("lines", drag), ("mask", drag, 1), ("eraser", drag)]
+        )
+    )
     for drag in drags:
         try:
             drawing = drawing.dragged(drag, "red cube", 3)
@@ -100,10 +111,54 @@ def test_any_drags_leave_valid_boxes_and_pages(drags):
 
 
 def test_paint_reaches_the_model_beside_the_lines():
-    pad = mc.sketchpad("flowers")
+    pad = cleared("flowers")
     stroke(pad, SQUARE)
     unpainted, pad.tool.value = pad.picture, "paint"
     stroke(pad, [[0.45, 0.5], [0.55, 0.5]])
-    assert pad.painted.getpixel((40, 40)) == (210, 30, 40, 255) and pad.painted.getpixel((9, 9))[3] == 0
-    (wanted,) = pad.pipe.generate("sunflowers", {"canny": pad.control, "colour": pad.painted}, seed=0)
+    assert pad.made.paint.getpixel((40, 40)) == (210, 30, 40, 255) and pad.made.paint.getpixel((9, 9))[3] == 0
+    (wanted,) = pad.pipe.generate("tulips", {"canny": pad.control, "colour": pad.made.paint}, seed=0)
     assert np.array_equal(pad.picture, wanted) and not np.array_equal(wanted, unpainted)
+
+
+def test_each_model_opens_with_an_example_until_someone_draws():
+    pad = mc.sketchpad()
+    for model in pad.model.options:
+        pad.model.value = model
+        assert len(np.unique(pad.control)) > 1 and min(pad.on_screen) >= 256
+    pad.model.value = "clothes"
+    stroke(pad, SQUARE)
+    mine, pad.model.value = pad.drawing, "flowers"
+    assert pad.drawing is mine
+
+
+@pytest.mark.parametrize("model, tool", [("flowers", "lines"), ("flowers", "paint"), ("scenes", "mask")])
+def test_the_eraser_rubs_out_what_it_touches(model, tool):
+    pad = cleared(model)
+    pad.tool.value = tool
+    stroke(pad, [[0.1, 0.5], [0.9, 0.5]])
+    pad.eraser.value = True
+    stroke(pad, [[0.5, 0.2], [0.5, 0.8]])
+    inked = np.asarray(pad.made.paint)[..., 3] if tool == "paint" else np.asarray(pad.control)
+    assert inked[:, 20].any() and not inked[:, 38:43].any()
+
+
+def test_save_never_pairs_an_old_picture_with_a_new_drawing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pad = mc.sketchpad("scenes")
+    pad.buttons["Save"].click()
+    assert np.array_equal(mc.read_control("out/sketchpad-control-0.png", "seg"), pad.control)
+    pad.text.value = "a red cone"
+    stroke(pad, SQUARE)
+    pad.buttons["Save"].click()
+    assert "nothing was saved" in pad.message.value and len(list(Path("out").iterdir())) == 2
+
+
+def test_boxes_are_saved_and_a_large_one_is_explained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pad = mc.sketchpad("frido")
+    pad.buttons["Save"].click()
+    layout = json.loads(Path("out/sketchpad-layout-0.json").read_bytes())
+    assert np.array_equal(pad.pipe.generate(layout=layout, size=(80, 80), seed=0)[0], pad.picture)
+    pad.buttons["Clear"].click()
+    stroke(pad, [[0.05, 0.05], [0.95, 0.95]])
+    assert "only saw objects about a third" in pad.message.value

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
@@ -13,7 +14,7 @@ from ...controls import extract_control
 from ...controls.palettes import coloured
 
 Points = Sequence[Sequence[float]]
-SMALLEST_BOX = 0.06
+SMALLEST_BOX, PAINT, ERASER = 0.06, 0.05, 0.1  # as shares of the page
 
 
 def scaled(points: Points, size: Size) -> list[float]:
@@ -21,35 +22,58 @@ def scaled(points: Points, size: Size) -> list[float]:
     return (np.array([*points, points[-1]]) * size).ravel().tolist()
 
 
+def brush(page: Image.Image, points: Points, colour: Any, width: int) -> None:
+    """A line with round ends."""
+    pen, path = ImageDraw.Draw(page), scaled(points, page.size)
+    pen.line(path, colour, width, "curve")
+    for end in (path[:2], path[-2:]):
+        pen.circle(end, width / 2, colour)
+
+
+@dataclass(frozen=True)
+class Stroke:
+    tool: str  # "lines", "paint", "mask" or "eraser", which rubs out lines and paint
+    points: Points
+    ink: Any = None  # a paint's colour, or a mask's label. A mask with none is being erased.
+
+
 @dataclass(frozen=True)
 class Drawing:
     """It never changes, so undoing is going back to an earlier one."""
 
     photo: Image.Image | None = None
-    strokes: tuple[Points, ...] = ()
-    patches: tuple[tuple[int, Points], ...] = ()  # a mask's label, and the outline that it fills
+    strokes: tuple[Stroke, ...] = ()
     boxes: tuple[tuple[str, Box], ...] = ()
-    paints: tuple[tuple[str, Points], ...] = ()  # a colour, and a stroke of it
 
-    def lines(self, size: Size, kind: str) -> Image.Image:
-        """The photo's edges and the strokes, one pixel wide, as in training."""
-        page = extract_control(ImageOps.fit(self.photo, size), kind) if self.photo else Image.new("L", size)
-        for points in self.strokes:
-            ImageDraw.Draw(page).line(scaled(points, size), 255)
+    def lines(self, size: Size, kind: str = "", width: int = 1) -> Image.Image:
+        """The strokes, over the photo's map of that `kind`. One pixel wide, they are as in training."""
+        page = Image.new("L", size)
+        if self.photo and kind:
+            page = extract_control(ImageOps.fit(self.photo, size), kind)
+        for stroke in self.strokes:
+            if stroke.tool == "lines":
+                ImageDraw.Draw(page).line(scaled(stroke.points, size), 255, width, "curve")
+            elif stroke.tool == "eraser":
+                brush(page, stroke.points, 0, round(ERASER * min(size)))
         return page
 
     def paint(self, size: Size) -> Image.Image:
-        page, width = Image.new("RGBA", size), max(2, min(size) // 20)
-        for colour, points in self.paints:
-            ImageDraw.Draw(page).line(scaled(points, size), colour, width, "curve")
-            ImageDraw.Draw(page).circle(scaled(points, size)[:2], width / 2, colour)  # for a click
+        page = Image.new("RGBA", size)
+        for stroke in self.strokes:
+            if stroke.tool == "paint":
+                brush(page, stroke.points, stroke.ink, max(2, round(PAINT * min(size))))
+            elif stroke.tool == "eraser":
+                brush(page, stroke.points, (0, 0, 0, 0), round(ERASER * min(size)))
         return page
 
     def mask(self, size: Size) -> Image.Image:
         page = Image.new("L", size)
-        for label, points in self.patches:
-            ImageDraw.Draw(page).polygon(scaled(points, size), label)
-            ImageDraw.Draw(page).line(scaled(points, size), label, max(1, min(size) // 32), "curve")
+        for stroke in (stroke for stroke in self.strokes if stroke.tool == "mask"):
+            if stroke.ink is None:
+                brush(page, stroke.points, 0, round(ERASER * min(size)))
+            else:
+                ImageDraw.Draw(page).polygon(scaled(stroke.points, size), stroke.ink)
+                brush(page, stroke.points, stroke.ink, max(1, min(size) // 32))
         return page
 
     def dragged(self, points: Points, name: str, most: int) -> "Drawing":
@@ -59,9 +83,8 @@ class Drawing:
             low, high = np.reshape(box, (2, 2))
             if (low <= start).all() and (start <= high).all():
                 moved = (np.array([low, high]) + np.clip(end - start, -low, 1 - high)).clip(0, 1)
-                boxes[i : i + 1] = [(held, tuple(moved.ravel().tolist()))] * bool(
-                    (end == end.clip(0, 1)).all()
-                )
+                on_page = bool((end == end.clip(0, 1)).all())
+                boxes[i : i + 1] = [(held, tuple(moved.ravel().tolist()))] * on_page
                 return replace(self, boxes=tuple(boxes))
         corners = np.sort([start, end], axis=0).clip(0, 1)
         if np.ptp(corners, axis=0).min() < SMALLEST_BOX:
@@ -81,8 +104,7 @@ class Drawing:
         page = Image.new("RGB", size, "white")
         page = Image.blend(ImageOps.fit(self.photo, size), page, 0.4) if self.photo else page
         page.paste(paint := self.paint(size), mask=paint)
-        for points in self.strokes:
-            ImageDraw.Draw(page).line(scaled(points, size), "black", 3, "curve")
+        page.paste("black", mask=self.lines(size, width=3))
         return page
 
 

@@ -20,7 +20,7 @@ class Canvas(anywidget.AnyWidget):
 
     _esm = Path(__file__).with_name("canvas.js").read_text("utf-8")
     source = traitlets.Unicode().tag(sync=True)
-    boxes = traitlets.Any(None).tag(sync=True)  # those that can be dragged; None for free lines
+    pen = traitlets.Dict().tag(sync=True)  # its colour and width, and the boxes if it drags boxes
 
     def show(self, image: Image.Image) -> None:
         self.source = f"data:image/png;base64,{base64.b64encode(png(image)).decode()}"

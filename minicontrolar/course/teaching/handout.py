@@ -18,7 +18,7 @@ FILES = (
     "environment.yml",
     "conftest.py",
 )
-PACKAGE = ("**/*.py", "course/references.json", "course/sketch/*.js", "weights/**/*")
+PACKAGE = ("**/*.py", "course/**/*.json", "course/sketch/*.js", "weights/**/*")
 MENTIONS = r"The answers are in \[solutions\]\([^)]*\)\.|, with \[solutions\]\([^)]*\)"
 
 
