@@ -1,4 +1,4 @@
-"""Sphinx settings for `make site`. The README is the front page, and the lessons keep their stored outputs."""
+"""Sphinx settings for `make site`. The README is the front page, and lessons keep their outputs."""
 
 from typing import Any
 

@@ -28,7 +28,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 
 def to_8_bits(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Half the bytes of fp16, for the bundled models: each row of a large matrix is whole numbers and a scale."""
+    """For the bundled models: each row of a large matrix becomes whole numbers and a scale."""
     packed = dict(tensors)
     for name, x in tensors.items():
         if x.ndim > 1 and min(len(x), x[0].numel()) >= 64:

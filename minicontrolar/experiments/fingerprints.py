@@ -45,6 +45,8 @@ def own_definitions(recipe: Stages) -> list[object]:
 
 def in_library(value: object) -> bool:
     module = inspect.getmodule(value)
+    if module is sys.modules["__main__"]:  # the user's, even where a tool such as a profiler started it
+        return False
     if file := getattr(module, "__file__", None):
         return any(Path(file).is_relative_to(folder) for folder in LIBRARIES)
     return module is not None and module.__name__ in sys.builtin_module_names  # a notebook has no file either

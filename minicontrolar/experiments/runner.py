@@ -58,6 +58,7 @@ def measure_arm(lab: Lab, arm: Arm, seed: int, race: bool) -> dict[str, Any]:
         place = lab.place(run, seed, done["rate"])
         model = place / "model"
         settings |= {"steps": done["steps"], "tuning": run.tuning, "tokenizer": asdict(recipe.tokenizer)}
+        settings["equal_time"] = bool(run.as_long_as)
         if run.method == "tokenizer":
             settings |= asdict(recipe.tokenizer_training)
         else:

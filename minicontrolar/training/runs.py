@@ -99,9 +99,10 @@ class Stages(ABC):
         return replace(self, tokenizer_budget=first, generator_budget=second, decoder_budget=third)
 
     def changed(self, settings: Sequence[str]) -> Self:
-        """The same recipe with other settings, each written as NAME=VALUE or tokenizer.NAME=VALUE."""
+        """The same recipe with other settings: NAME=VALUE, tokenizer.NAME=VALUE or decoder.NAME=VALUE."""
         prefixes = {"generator": "", "generator_training": "", "tokenizer": "tokenizer."}
         prefixes["tokenizer_training"] = "tokenizer."
+        prefixes |= {"decoder_training": "decoder."} if self.decoder_training else {}
         parts = {part: asdict(getattr(self, part)) for part in prefixes}
         homes = {prefixes[part] + name: (values, name) for part, values in parts.items() for name in values}
         for key, _, text in (setting.partition("=") for setting in settings):

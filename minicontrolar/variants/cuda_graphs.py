@@ -8,14 +8,12 @@ import copy
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 from ..backbones.transformer import Transformer
 from ..model import Conditioning, Generator
@@ -39,23 +37,29 @@ def each_pass(model: Generator, tokens: Tensor, cond: Conditioning) -> Iterator[
         yield model(tokens, cond, slots, cache)
 
 
+def outline(value: Any) -> Hashable:
+    """Of a call's argument: a tensor's shape, and any other's value."""
+    if isinstance(value, Tensor):
+        return value.shape, value.dtype
+    return tuple(map(outline, value)) if isinstance(value, list | tuple) else repr(value)
+
+
 class Trace(TorchFunctionMode):
     """Lists each torch call with its shapes and constants, so that an edit to any code shows."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.calls: list[str] = []
+        self.calls: list[Hashable] = []
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        leaves = [(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in tree_leaves((args, kwargs))]
-        self.calls.append(f"{function.__name__}{leaves}")
+        self.calls.append((function.__name__, outline(args), outline([*(kwargs or {}).items()])))
         return function(*args, **kwargs or {})
 
 
 def signature(model: Generator, tokens: Tensor, cond: Conditioning) -> Hashable:
     """All that a recording depends on: the grid, the weights' addresses, and what the code does."""
     with Trace() as trace:
-        list(islice(each_pass(model, tokens, cond), 2))  # the first fills an empty cache; the rest are alike
+        next(each_pass(model, tokens, cond))  # the other passes run the same code
     addresses = [weight.data_ptr() for weight in model.parameters()]
     order = torch.cat([cond.plan.cells, cond.plan.parents.flatten(), cond.plan.positions.flatten()])
     return cond.plan.grid, *addresses, *trace.calls, order.cpu().numpy().tobytes()
