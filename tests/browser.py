@@ -52,7 +52,7 @@ def jupyter_lab(folder):
             time.sleep(0.1)
         with sync_playwright() as playwright:
             page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
-            page.set_viewport_size({"width": 1400, "height": 1000})
+            page.set_viewport_size({"width": 1280, "height": 720})
             page.set_default_timeout(240_000)
 
             def run(name):

@@ -38,6 +38,12 @@ class OnDevice(torch.Tensor):
         twin = self.detach().clone().requires_grad_(self.requires_grad)
         return torch.nn.Parameter(twin, self.requires_grad) if isinstance(self, torch.nn.Parameter) else twin
 
+    def __format__(self, spec):
+        return format(self.cpu(), spec)
+
+    def new_tensor(self, values):
+        return torch.tensor(values, dtype=self.dtype).to(DEVICE)
+
     def tolist(self):
         return self.cpu().tolist()
 

@@ -23,11 +23,12 @@ def scaled(points: Points, size: Size) -> list[float]:
 
 
 def brush(page: Image.Image, points: Points, colour: Any, width: int) -> None:
-    """A line with round ends."""
-    pen, path = ImageDraw.Draw(page), scaled(points, page.size)
-    pen.line(path, colour, width, "curve")
+    """A line with round ends. It is pasted, since Pillow draws nothing in transparent ink."""
+    covered, path = Image.new("L", page.size), scaled(points, page.size)
+    ImageDraw.Draw(covered).line(path, 255, width, "curve")
     for end in (path[:2], path[-2:]):
-        pen.circle(end, width / 2, colour)
+        ImageDraw.Draw(covered).circle(end, width / 2, 255)
+    page.paste(colour, mask=covered)
 
 
 @dataclass(frozen=True)
