@@ -5,6 +5,7 @@ from typing import Any
 project = html_title = "minicontrolar"
 extensions = ["myst_nb"]
 html_theme = "furo"
+html_theme_options = {"light_css_variables": {"code-font-size": "69%"}}  # for lines of 110 characters
 html_show_copyright = False
 root_doc = "README"
 include_patterns = [

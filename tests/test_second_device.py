@@ -18,7 +18,8 @@ def run(*words):
 
 
 def test_the_simulation_refuses_to_mix_devices():
-    code = "import sys; sys.path.append('../tests'); import simulated, torch; torch.ones(2, device='sim') + torch.ones(2)"
+    code = "import sys, torch; sys.path.append('../tests'); import simulated\n"
+    code += "torch.ones(2, device='sim') + torch.ones(2)"
     with pytest.raises(AssertionError, match="two devices"):
         run("-c", code)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -29,7 +30,9 @@ def read_result(name: str) -> Result:
 
 
 def declared(result: Result) -> Experiment:
-    return EXPERIMENTS[result["name"]](Scale(**result["budget"]))
+    """Without the claims that its photos cannot test: with one class, there is no species to recognise."""
+    experiment = EXPERIMENTS[result["name"]](Scale(**result["budget"]))
+    return replace(experiment, claims=[c for c in experiment.claims if c.metric in result["arms"][c.winner]])
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -13,7 +13,7 @@ def layers(shapes: Shapes, bias: bool = True) -> Shapes:
     return weights | {f"{name}.bias": shape[:1] for name, shape in shapes.items() if bias}
 
 
-def tokenizer_shapes(width: int = 128, codes: int = 16384) -> Shapes:
+def tokenizer_shapes(width: int = 128, codes: int = 16384, stride: int = 16) -> Shapes:
     def res(at: str, a: int, b: int) -> Shapes:
         own = {"norm1": (a,), "conv1": (b, a, 3, 3), "norm2": (b,), "conv2": (b, b, 3, 3)}
         return {
@@ -24,7 +24,7 @@ def tokenizer_shapes(width: int = 128, codes: int = 16384) -> Shapes:
     def attn(at: str, c: int) -> Shapes:
         return {f"{at}.norm": (c,)} | {f"{at}.{name}": (c, c, 1, 1) for name in ("q", "k", "v", "proj_out")}
 
-    widths, top, z = [width * n for n in (1, 1, 2, 2, 4)], 4 * width, 2 * width
+    widths, top, z = [width * n for n in (1, 1, 2, 2, 4)[-stride.bit_length() :]], 4 * width, 2 * width
     shapes: Shapes = {"quant_conv": (8, z, 1, 1), "post_quant_conv": (z, 8, 1, 1)}
     for half, order, blocks, way, ends in (
         ("encoder", widths, 2, "down", (3, z)),
@@ -42,7 +42,7 @@ def tokenizer_shapes(width: int = 128, codes: int = 16384) -> Shapes:
                 shapes |= res(f"{at}.res.{j}", c if j else before, c) | (
                     attn(f"{at}.attn.{j}", c) if c == top else {}
                 )
-            shapes |= {f"{at}.{way}sample.conv": (c, c, 3, 3)} if i < 4 else {}
+            shapes |= {f"{at}.{way}sample.conv": (c, c, 3, 3)} if i < len(order) - 1 else {}
     return layers(shapes) | {"quantize.embedding.weight": (codes, 8), "quantize.codebook_used": (65536,)}
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from torch import Tensor
@@ -12,9 +13,11 @@ from ..common.settings import Sampling
 from ..model import Generator
 from ..sampling import sample
 from .cuda_graphs import with_graphs
+from .fast_linear import prepacked
 from .jacobi import jacobi_sample
 
 RECENT = 1536  # slots: over 39 x 39 tokens
+WORTH_PACKING = 100  # tokens: packing takes as long as about ten passes
 
 
 class RecentCache(KVCache):
@@ -45,7 +48,8 @@ def fast_sample(
     if type(model.backbone) is not Transformer:
         return sample(model, *inputs, known)
     if model.config.order == "raster" and labels.is_cpu and known is None:  # a GPU would wait for each check
-        return jacobi_sample(model, *inputs)
+        with prepacked(model) if n >= WORTH_PACKING else nullcontext():
+            return jacobi_sample(model, *inputs)
     # Training never showed the model more slots than this. But a prefix or a first slot's prompt must stay.
     may_forget = model.config.order == "wavefront" and model.config.prompt_everywhere
     if may_forget and recent < n == model.fusion.sequence_length(n):

@@ -1,15 +1,21 @@
-"""A quicker `nn.Linear` for decoding. It reads the layer's own weights each time, so every edit shows.
+"""A quicker `nn.Linear` for decoding. No copy of a weight outlives a picture, so every edit shows.
 
 For fp32, torch calls a BLAS library that can be several times slower than oneDNN, which torch also ships.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..common.devices import has_bf16
 from ..model import Generator
 
 SMALL = 2**21  # multiplications: below this, starting oneDNN costs more than it saves
+WIDE, FEW_ROWS = 2**18, 32  # packing pays for a matrix of that many weights, times that few rows
 HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")  # a private operator
@@ -27,11 +33,32 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class FastLinear(nn.Linear):
+    packed: Tensor | None = None  # the weight in oneDNN's own layout
+
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight
+        weight, packed = self.weight, self.packed
+        if packed is not None and x.numel() <= FEW_ROWS * self.in_features:
+            x_in = x.to(weight.dtype).contiguous()
+            return torch.ops.mkldnn._linear_pointwise(x_in, packed, self.bias, "none", [], "").type_as(x)
         if weight.dtype == torch.bfloat16:
             return F.linear(x.bfloat16(), weight, self.bias).type_as(x)
         return linear(x, weight, self.bias)
+
+
+@contextmanager
+def prepacked(model: Generator) -> Iterator[None]:
+    """With few rows, a product mostly reads its weights, which is quickest in oneDNN's layout."""
+    layers = [x for x in model.backbone.modules() if type(x) is FastLinear and x.weight.numel() >= WIDE]
+    usable = [torch.float32, torch.bfloat16][: 1 + has_bf16(torch.device("cpu"))]
+    if not HAS_ONEDNN or sum(layer.weight.nbytes for layer in layers) > psutil.virtual_memory().available / 3:
+        layers = []
+    try:
+        for layer in (layer for layer in layers if layer.weight.dtype in usable):
+            layer.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 2)
+        yield
+    finally:
+        for layer in layers:
+            layer.packed = None
 
 
 def speed_up(model: Generator) -> None:

@@ -142,3 +142,13 @@ def test_what_a_class_model_cannot_draw_is_refused_with_what_it_can(typed):
 
 def test_a_text_model_passes_over_asides_and_plurals():
     assert WORDS.label("a nice photo of red cubes") == WORDS.label("red cube")
+
+
+def test_a_t5_folder_with_only_bin_weights_opens(tmp_path):
+    library = pytest.importorskip("transformers")
+    t5 = library.T5EncoderModel(
+        library.T5Config(vocab_size=9, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
+    )
+    t5.config.save_pretrained(tmp_path)
+    torch.save(t5.state_dict(), tmp_path / "pytorch_model.bin")
+    assert torch.equal(t5_encoder(str(tmp_path), torch.device("cpu")).shared.weight, t5.shared.weight)

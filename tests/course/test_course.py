@@ -11,6 +11,8 @@ import minicontrolar as mc
 from minicontrolar import course
 from minicontrolar.course.checks import CHECKS
 from minicontrolar.course.exercises import check
+from minicontrolar.pipeline.folders import fingerprint
+from minicontrolar.recipes import RECIPES
 from minicontrolar.training import Budget, loop
 
 LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -221,3 +223,38 @@ def test_a_lesson_has_its_diagram_and_references(lesson):
         for x in re.findall(r"\]\((?!https?:)([\w./]+\.(?:svg|md|ipynb))", text)
         if not (lesson.parent / x).exists()
     ] == []
+
+
+@each_lesson
+def test_the_first_cell_installs_the_course_only_where_it_is_missing(lesson, tmp_path, monkeypatch):
+    commands, source = [], "".join(code_cells(lesson)[0]["source"])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("subprocess.run", lambda words, check: commands.append(words[-2:]))
+    monkeypatch.setattr("os.chdir", commands.append)
+    exec(source, {})
+    with monkeypatch.context() as colab:
+        colab.setattr("importlib.util.find_spec", lambda name: None)
+        exec(source, {"input": lambda question: "URL"})
+    assert commands == [["URL", "course"], ["install", "./course"], "course/notebooks"]
+
+
+def test_the_full_size_models_share_a_tokenizer_and_are_trained_once(photos, tmp_path, monkeypatch):
+    small = [
+        "sides=16,32",
+        "batch_tokens=32",
+        "width=32",
+        "depth=1",
+        "tokenizer.sides=16,16",
+        "tokenizer.batch=2",
+    ]
+    monkeypatch.setitem(
+        RECIPES, "photos-256", RECIPES["photos-256"].changed([*small, "tokenizer.perceptual=0"])
+    )
+    edges, ramp = (course.full_size_model(kind, photos, tmp_path / "runs", 1) for kind in ("canny", "ramp"))
+    assert (edges.kinds, ramp.kinds) == (["canny"], ["ramp"])
+    assert fingerprint(edges.tokenizer) == fingerprint(ramp.tokenizer)
+    monkeypatch.setattr(loop, "train_step", None)
+    assert (
+        course.full_size_model("ramp", photos, tmp_path / "runs").generate("cats", size=(64, 16))[0].width
+        == 64
+    )

@@ -1,10 +1,13 @@
 """The experiments' new arms, their runner and their verdicts, and that docs and lessons match the results."""
 
+import io
 import json
 import math
 import re
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import mean
 
 import pytest
 import torch
@@ -17,14 +20,17 @@ import minicontrolar as mc
 from minicontrolar import metrics, training
 from minicontrolar.course.budgets import BUDGETS
 from minicontrolar.course.results import stored, tables
-from minicontrolar.experiments import report, runs, store
+from minicontrolar.datasets import open_dataset
+from minicontrolar.experiments import catalogue, report, runner, runs, scoring, store
 from minicontrolar.experiments.controlar import EXPERIMENTS
 from minicontrolar.experiments.costs import PeakMemory
-from minicontrolar.experiments.design import SCALES, Claim, Run
+from minicontrolar.experiments.design import DAMAGED, SCALES, Claim, Run
+from minicontrolar.experiments.results_page import papers_lead, results_page
 from minicontrolar.experiments.runner import run_experiment, save_result
 from minicontrolar.experiments.scoring import asked_for, other_shapes, share_of
 from minicontrolar.experiments.verdicts import interval, lead, verdict
 from minicontrolar.metrics.judge import patch_features
+from minicontrolar.metrics.realism import kernel_distance
 from minicontrolar.orders import raster
 from minicontrolar.pipeline import Pipeline
 from minicontrolar.training import loop
@@ -107,9 +113,28 @@ def test_the_verdict_rule():
     arms = {"a": {"f1": [52, 62.1, 72], "rmse": [9, 9, 9]}, "b": {"f1": [50, 60, 70], "rmse": [5, 5.5, 5]}}
     arms["c"] = {"f1": [49, 58, 67]}
     assert verdict(Claim("", "", "f1", "a", "b"), arms) == "reproduced"  # though the arms' intervals overlap
-    assert verdict(Claim("", "", "rmse", "a", "b"), arms) == "not reproduced"
-    assert verdict(Claim("", "", "f1", "b", "c"), arms) == "too close to call"
-    assert verdict(Claim("", "", "f1", "a", "a"), arms) == "too close to call"
+    assert verdict(Claim("", "", "rmse", "a", "b"), arms) == "contradicted"
+    assert verdict(Claim("", "", "f1", "b", "c"), arms) == "this test cannot tell"
+    assert verdict(Claim("", "", "f1", "a", "a"), arms) == "this test cannot tell"
+
+
+def test_no_difference_needs_a_narrow_interval_and_a_score_that_sees_damage():
+    arms = {"a": {"f1": [50, 60, 70]}, "near": {"f1": [50.1, 59.8, 70]}, "noisy": {"f1": [48, 62, 69]}}
+    arms["worse"] = {"f1": [40, 50, 61]}
+
+    def verdicts(damaged):
+        scores = arms | {DAMAGED: {"f1": damaged}}
+        return [verdict(Claim("", "", "f1", "a", other), scores, "a") for other in ("near", "noisy", "worse")]
+
+    assert verdicts([30, 41, 50]) == ["no difference over 5%", "this test cannot tell", "reproduced"]
+    assert verdicts([51, 58, 70]) == 3 * ["this test cannot tell"]
+
+
+@pytest.mark.parametrize(
+    "paper, lead", [("FID 10, 12.5", 0.2), ("697 M, 1,394 M", 0.5), ("FID lower by 2", None)]
+)
+def test_the_papers_lead_is_read_from_its_two_figures(paper, lead):
+    assert papers_lead(Claim("", paper, "f1", "a", "b")) == pytest.approx(lead)
 
 
 @given(values=st.lists(st.integers(0, 100), min_size=6, max_size=6), metric=st.sampled_from(["f1", "loss"]))
@@ -279,7 +304,7 @@ def test_the_stored_results_are_those_of_todays_declarations(name, monkeypatch, 
 
 def test_docs_and_lessons_show_the_stored_results(monkeypatch):
     monkeypatch.chdir(ROOT)
-    path, text = report.results_page()
+    path, text = results_page()
     assert path.read_text("utf-8") == text, "run `make results`"
     shown = 0
     for lesson in ROOT.glob("notebooks/*.ipynb"):
@@ -297,3 +322,33 @@ def test_a_guess_is_ranked(monkeypatch, capsys):
     for guess in (max(arms, key=lambda arm: sum(arms[arm]["f1"])), "nothing"):
         stored("order", guess, pictures=False)
     assert re.findall(r"number \d|not one of", capsys.readouterr().out) == ["number 1", "not one of"]
+
+
+def test_the_tables_can_be_printed_to_a_windows_console(command, monkeypatch):
+    monkeypatch.setattr(
+        sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    )
+    assert command("experiment", "order", "--budget", "smoke")[0] == 0
+    assert b"Verdict" in console.buffer.getvalue()
+
+
+def test_an_experiment_on_photos_has_a_damaged_arm_and_shows_no_photo(photos, tmp_path, monkeypatch):
+    """DINOv2 is swapped for features that need no download."""
+    monkeypatch.setattr(scoring, "dino", lambda device: lambda images: patch_features(images)[:, :1])
+    monkeypatch.setattr(runner, "dinov2", lambda device: None)
+    monkeypatch.setattr(runner, "labelled", lambda rows, zoom: list(rows))
+    data = open_dataset(photos)
+    data.train, data.held_out = [*range(0, 40, 3), *range(1, 40, 3)][::-2], range(2, 40, 3)
+    lab = replace(lab_in(tmp_path), photos=data)
+    for name in ("multi-resolution-photos", "frido-scales-photos"):
+        experiment = catalogue.EXPERIMENTS[name](SMOKE)
+        result, shown = run_experiment(lab, name, experiment)
+        assert shown == list(experiment.arms) and len(report.claim_rows(result)) == len(experiment.claims)
+        assert result["settings"][DAMAGED]["steps"] < result["settings"][experiment.sound]["steps"] / 2
+        assert {*experiment.columns, "kernel_distance_real"} <= result["arms"][DAMAGED].keys()
+
+
+def test_the_kernel_distance_has_no_bias_for_small_samples():
+    torch.manual_seed(0)
+    alike = [kernel_distance(torch.randn(4, 8), torch.randn(30, 8)) for _ in range(2000)]
+    assert abs(mean(alike)) < 0.03 and kernel_distance(torch.randn(200, 8) + 0.5, torch.randn(200, 8)) > 0.5

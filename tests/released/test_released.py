@@ -286,3 +286,12 @@ def test_jacobi_decoding_keeps_a_released_models_picture(t5, vq, tmp_path, monke
     quick = pipe.generate(**inputs)
     monkeypatch.setattr(decoding, "jacobi_sample", sampling.sample)
     assert pipe.generate(**inputs) == quick
+
+
+def test_the_tokenizer_with_8_pixel_tokens_loads(tmp_path):
+    files = tmp_path / "c2i_B_256.pt", tmp_path / "vq_ds8_c2i.pt"
+    imitation.write_random(files[0], imitation.llamagen_shapes(3, 64, codes=256))
+    imitation.write_random(files[1], imitation.tokenizer_shapes(32, codes=256, stride=8))
+    pipe = mc.load_released(*files, device="cpu")
+    (picture,) = pipe.generate("7", size=(24, 16), seed=0)
+    assert picture.size == (24, 16) and pipe.encode([picture]).shape == (1, 2, 3)

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from filelock import FileLock
@@ -244,3 +245,20 @@ def test_colour_is_dropped_on_its_own():
         (False, True),
     }
     assert 0.2 < np.mean([bool(x[4].all()) for x in seen if x[4].any()]) < 0.8  # whole maps, and strokes
+
+
+def test_a_finished_run_holds_no_file_open(tmp_path):
+    """Windows cannot move a folder that has one."""
+    run_recipe(TINY, Scenes(8), tmp_path / "run", device="cpu")
+    assert [file for file in psutil.Process().open_files() if str(tmp_path) in file.path] == []
+
+
+def test_a_diverged_run_stops_before_it_spoils_its_checkpoint(tmp_path):
+    task = new_task("generator")
+    reports = train(task, Budget(4), tmp_path, reports=2, progress_bar=False)
+    next(reports)
+    saved = (tmp_path / "checkpoint.safetensors").read_bytes()
+    task.generator.code_bias.data[0] = torch.inf
+    with pytest.raises(mc.InputError, match="diverged"):
+        next(reports)
+    assert (tmp_path / "checkpoint.safetensors").read_bytes() == saved

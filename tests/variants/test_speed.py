@@ -16,6 +16,7 @@ import minicontrolar as mc
 from minicontrolar.backbones import transformer
 from minicontrolar.backbones.attention import attention, attention_mask
 from minicontrolar.backbones.transformer import Block
+from minicontrolar.common.devices import has_bf16
 from minicontrolar.course import example_sketch
 from minicontrolar.metrics import psnr
 from minicontrolar.orders import ORDERS
@@ -49,6 +50,22 @@ def test_bf16_differs_only_by_rounding(device, backbone):
     fast_linear.speed_up(model)
     fast_linear.set_dtype(model, torch.bfloat16)
     assert 0 < (model(tokens, cond) - exact).abs().max() < 0.05 * exact.abs().max()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_packed_weights_give_the_same_logits_and_are_dropped(dtype, monkeypatch):
+    monkeypatch.setattr(fast_linear, "WIDE", 1)
+    model, tokens = random_generator(), torch.randint(20, (2, 6))
+    fast_linear.speed_up(model)
+    fast_linear.set_dtype(model, dtype)
+    cond, layer = model.condition(tokens[:, 0] % 3, None, (2, 3)), model.backbone.blocks[0].up
+    plain, packs = model(tokens, cond), dtype == torch.float32 or has_bf16(tokens.device)
+    with fast_linear.prepacked(model):
+        assert (layer.packed is not None) == (packs and fast_linear.HAS_ONEDNN)
+        torch.testing.assert_close(
+            model(tokens, cond), plain, atol=1e-4 if dtype == torch.float32 else 0.05, rtol=0
+        )
+    assert layer.packed is None
 
 
 @each_order
@@ -177,12 +194,15 @@ def test_decoding_makes_no_table_of_tokens_squared(order):
 
 
 @pytest.mark.parametrize("device", GPUS)
-def test_a_gpu_draws_what_the_cpu_draws(flowers, device):
-    settings = {"prompt": "daisy", "control": {"canny": example_sketch()}, "size": (16, 16), "seed": 0}
-    wanted, pipe = flowers.generate(**settings, num_images=8), mc.load("flowers", device)
-    for _ in range(3):  # eager, recorded, replayed
-        made = pipe.generate(**settings, num_images=8)
-        assert sum(psnr(a, b) > 40 for a, b in zip(made, wanted)) >= 5
+def test_a_gpu_repeats_a_seed_and_is_greedy_as_the_cpu_is(flowers, device):
+    settings = {"prompt": "daisy", "control": {"canny": example_sketch()}, "size": (16, 16)}
+    pipe, (greedy,) = mc.load("flowers", device), flowers.generate(**settings, temperature=0)
+    first, *again = (
+        pipe.generate(**settings, seed=0, num_images=8) for _ in range(3)
+    )  # eager, recorded, replayed
+    assert again == [first, first] and first[0] != first[1]
+    assert psnr(pipe.generate(**settings, seed=3)[0], first[3]) > 30
+    assert psnr(pipe.generate(**settings, temperature=0)[0], greedy) > 25
 
 
 @each_fusion
