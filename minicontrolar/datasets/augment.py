@@ -54,7 +54,9 @@ def recoloured(photo: Image.Image, old: str, new: str) -> Image.Image:
     wanted, boldness, brightness = LOOKS[new]
     light = relative(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)) ** 0.6
     painted = [(wanted + 0.3 * offset) % 360, boldness * relative(saturation) ** 0.5, brightness * light]
-    painted_rgb = cv2.cvtColor(cv2.merge(painted).clip(0, np.float32([360, 1, 1])), cv2.COLOR_HSV2RGB)
+    painted_rgb = cv2.cvtColor(
+        cv2.merge(painted).clip(0, np.array([360, 1, 1], np.float32)), cv2.COLOR_HSV2RGB
+    )
     return Image.fromarray(
         (255 * (pixels + weight[..., None] * (painted_rgb - pixels))).clip(0, 255).astype(np.uint8)
     )
