@@ -81,10 +81,13 @@ class Recipe(Stages):
         super().rehearse(data)
 
     def like(self, start: ControlARPipeline) -> "Recipe":
-        """For fine-tuning `start`: its architecture, controls, sizes and sampling, at half the rate."""
-        config = replace(
-            self.generator_training, kind=",".join(start.card.control_kinds), sides=start.card.sides
-        )
+        """For fine-tuning `start`: all of its settings that suit other photos too, at half the rate."""
+        learned = start.card.training.get("generator", {})
+        kept = {
+            name: learned[name] for name in ("outlines", "sketches", "colours", "blind") if name in learned
+        }
+        kept |= {"kind": ",".join(start.card.control_kinds), "sides": start.card.sides, "augment": True}
+        config = replace(self.generator_training, **kept)
         parts: dict[str, Any] = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}
         parts |= {name: getattr(start.card, name) for name in ("defaults", "defaults_without_control")}
         return replace(self, **parts, generator_training=replace(config, lr=config.lr / 2))
