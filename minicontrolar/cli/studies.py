@@ -11,7 +11,7 @@ from .options import Device, Download, read_data, resumable
 
 def experiment(
     name: Annotated[str, Argument(help="Such as fusion, or all. A wrong name lists the others.")],
-    budget: Annotated[str, Option(help="smoke, laptop, brief-gpu or gpu.")] = "laptop",
+    budget: Annotated[str, Option(help="smoke, laptop or gpu.")] = "laptop",
     out: Annotated[Path | None, Option("--out", "-o", help="For the results. Default: data/results.")] = None,
     runs: Annotated[Path, Option(help="Keeps finished runs, to resume and to share.")] = Path(
         "runs/experiments"

@@ -35,7 +35,6 @@ class Scale:
 SCALES = {
     "smoke": Scale("smoke", side=24, width=32, batch=2, steps=4, scenes=8, scored=2, seeds=2),
     "laptop": Scale("laptop", side=48, width=64, batch=8, steps=600, scenes=3000, scored=128),
-    "brief-gpu": Scale("brief-gpu", side=64, width=128, batch=24, steps=600, scenes=3000, scored=128),
     "gpu": Scale("gpu", side=96, width=256, batch=32, steps=4000, scenes=20000, scored=320, pool=4000),
 }
 
