@@ -65,7 +65,6 @@ class ViTEncoder(nn.Module):
 ENCODERS: dict[str, Callable[..., Any]] = {
     "cnn": CNNEncoder,
     "small-cnn": partial(CNNEncoder, width=32),
-    "large-cnn": partial(CNNEncoder, width=160),
     "vit-s": partial(ViTEncoder, "vit_small_patch16_224.augreg_in21k_ft_in1k"),
     "dinov2-s": partial(ViTEncoder, "vit_small_patch14_dinov2.lvd142m"),
     "dinov2-b": partial(ViTEncoder, "vit_base_patch14_dinov2.lvd142m"),

@@ -161,20 +161,27 @@ RAMP = replace(
     generator_budget=Budget(steps=5000),
     defaults=PromptGuidance(),
 )
-PHOTOS = GeneratorTraining(
-    "canny,colour", batch_tokens=3072, side_step=4, favour_small=0, colours=0.45, blind=0.15, augment=True
-)
-SHARPENING = TokenizerTraining((64, 128), 6, 1e-3, 1.0, adversarial=0.2, decoder_only=True, side_step=4)
 RECIPES: dict[str, Any] = {
     "default": Recipe(),
     "flowers": Recipe(
         tokenizer=TokenizerConfig(codes=4096, encoder_width=80, encoder_blocks=3),
         tokenizer_training=TokenizerTraining(batch=8, lr=4e-3),
         tokenizer_budget=Budget(steps=7000),
-        generator=VariantConfig(256, 6, 4, encoder="large-cnn", canvas=True, colour_words=True),
-        generator_training=replace(PHOTOS, outlines=0, sketches=0.3, recolour=0.25),
+        generator=VariantConfig(width=192, depth=5, heads=3, canvas=True, colour_words=True),
+        generator_training=GeneratorTraining(
+            "canny,colour",
+            batch_tokens=3072,
+            outlines=0,
+            sketches=0.3,
+            colours=0.45,
+            blind=0.15,
+            augment=True,
+            recolour=0.25,
+        ),
         generator_budget=Budget(steps=10000),
-        decoder_training=SHARPENING,
+        decoder_training=TokenizerTraining(
+            batch=6, lr=1e-3, perceptual=1.0, adversarial=0.2, decoder_only=True
+        ),
         decoder_budget=Budget(steps=7000),
         defaults=PromptGuidance(guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.1),
         defaults_without_control=PromptGuidance(
@@ -182,14 +189,18 @@ RECIPES: dict[str, Any] = {
         ),
     ),
     "clothes": Recipe(
-        tokenizer=TokenizerConfig(codes=4096, encoder_width=80, encoder_blocks=3),
-        tokenizer_training=TokenizerTraining(sides=(48, 96), batch=8, lr=4e-3, side_step=4),
-        tokenizer_budget=Budget(steps=7000),
-        generator=VariantConfig(192, 5, 3, canvas=True),
-        generator_training=replace(PHOTOS, sides=(48, 96), drop_control=0.1, outlines=0.3, sketches=0.25),
-        generator_budget=Budget(steps=10000),
-        decoder_training=replace(SHARPENING, sides=(48, 96), adversarial=0.1),
-        decoder_budget=Budget(steps=7000),
+        tokenizer=TokenizerConfig(codes=2048, decoder_width=80),
+        tokenizer_training=TokenizerTraining(sides=(48, 96), batch=8, lr=4e-3),
+        tokenizer_budget=Budget(steps=5000),
+        generator=GeneratorConfig(width=160, depth=5, heads=4),
+        generator_training=GeneratorTraining(
+            sides=(48, 96), batch_tokens=3072, drop_control=0.1, outlines=0.5
+        ),
+        generator_budget=Budget(steps=6000),
+        decoder_training=TokenizerTraining(
+            (48, 96), 6, 1e-3, perceptual=1.0, adversarial=0.1, decoder_only=True
+        ),
+        decoder_budget=Budget(steps=1500),
         defaults=PromptGuidance(guidance=1.75, min_p=0.03),
     ),
     "photos-256": Recipe(  # for a GPU
@@ -224,18 +235,12 @@ RECIPES: dict[str, Any] = {
 RECIPES["scenes-mamba"] = RECIPES["scenes-tiny"].changed(["backbone=mamba", "depth=6", "heads=4"])
 RECIPES["flowers-ramp"] = replace(
     RECIPES["flowers"],
-    generator=GeneratorConfig(192, 5, 3, "raster", encoder="waves", fixed_grid=24),
+    generator=GeneratorConfig(128, 4, 4, "raster", encoder="waves", fixed_grid=24),
     generator_training=GeneratorTraining(
-        "ramp", (40, 160), 2048, drop_control=0.15, side_step=2, max_tokens=640, favour_small=0, augment=True
+        "ramp", (40, 160), 2048, lr=5e-3, drop_control=0.15, side_step=2, max_tokens=640
     ),
     generator_budget=Budget(steps=4500),
     decoder_training=None,
     defaults=PromptGuidance(guidance=1, prompt_guidance=3),
     defaults_without_control=None,
-)
-RECIPES["flowers-square"] = replace(
-    RECIPES["flowers-ramp"],
-    generator=GeneratorConfig(128, 4, 2),
-    generator_training=GeneratorTraining(sides=(64, 64), batch_tokens=2048, outlines=0, augment=True),
-    defaults=PromptGuidance(guidance=1.5, prompt_guidance=2, min_p=0.03),
 )

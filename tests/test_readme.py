@@ -64,14 +64,11 @@ def test_links_lead_somewhere(page):
 
 
 def test_it_counts_the_claims_as_the_results_do():
-    verdicts = re.findall(
-        r"\| (reproduced|not reproduced|too close to call) \|", (ROOT / "docs/results.md").read_text("utf-8")
-    )
-    yes, no, close = map(verdicts.count, ("reproduced", "not reproduced", "too close to call"))
-    assert (
-        f"tested {len(verdicts)} claims" in README
-        and f"{yes} are reproduced, {no} are not, and {close} are" in README
-    )
+    words = "reproduced", "contradicted", "this test cannot tell", "no difference over 5%"
+    verdicts = re.findall(rf"\| ({'|'.join(words)}) \|", (ROOT / "docs/results.md").read_text("utf-8"))
+    yes, no, open_, _ = map(verdicts.count, words)
+    assert f"tested {len(verdicts)} claims" in README
+    assert f"{yes} are reproduced, {no} are contradicted, and for {open_} the test" in README
 
 
 def test_the_papers_page_names_real_code():

@@ -10,7 +10,6 @@ from .errors import InputError
 from .files import write_atomically
 
 FORMAT_VERSION = 4  # of checkpoints and of model folders
-SCALE = "/scale"
 RENAMED_IN_4 = {".clock.": ".time_proj.", ".speeds.": ".freqs."}
 
 
@@ -25,20 +24,6 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise InputError(f"{str(path)!r} is missing, cut off or damaged ({error}). Restore it.") from None
-
-
-def to_8_bits(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """For the bundled models: each row of a large matrix becomes whole numbers and a scale."""
-    packed = dict(tensors)
-    for name, x in tensors.items():
-        if x.ndim > 1 and min(len(x), x[0].numel()) >= 64:
-            scale = x.float().abs().amax(list(range(1, x.ndim)), keepdim=True).clamp(min=1e-9) / 127
-            packed |= {name: (x / scale).round().char(), name + SCALE: scale}
-    return packed
-
-
-def from_8_bits(packed: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: x * packed.get(name + SCALE, 1) for name, x in packed.items() if not name.endswith(SCALE)}
 
 
 def check_version(version: object, path: Path) -> None:

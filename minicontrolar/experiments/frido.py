@@ -54,7 +54,7 @@ def components(scale: Scale) -> Experiment:
             Claim("Frido has fewer weights than two U-Nets", "697 M, 1,180 M", "weights", cfm, two),
         ],
         (*COLUMNS, "weights"),
-    ).with_damaged(cfm)
+    )
 
 
 def scales(scale: Scale) -> Experiment:
@@ -70,7 +70,7 @@ def scales(scale: Scale) -> Experiment:
             Claim("A third, coarser scale hurts", "FID rises", "distance", two, three),
         ],
         (*COLUMNS, "picture_ms"),
-    ).with_damaged(two)
+    )
 
 
 def noise(scale: Scale) -> Experiment:
@@ -83,7 +83,7 @@ def noise(scale: Scale) -> Experiment:
             Claim("A little noise beats much", "a chart", "distance", "alpha 0.1", "alpha 0.5"),
         ],
         COLUMNS,
-    ).with_damaged("alpha 0.1")
+    )
 
 
 def steps(scale: Scale) -> Experiment:

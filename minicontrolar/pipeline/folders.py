@@ -14,14 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..common.errors import InputError
 from ..common.files import is_run, write_atomically
-from ..common.tensor_files import (
-    FORMAT_VERSION,
-    check_version,
-    from_8_bits,
-    migrate,
-    read_tensors,
-    write_tensors,
-)
+from ..common.tensor_files import FORMAT_VERSION, check_version, migrate, read_tensors, write_tensors
 from ..variants.lora import plain_weights
 from ..vq import Quantizer
 
@@ -79,7 +72,7 @@ def write_model(folder: Path, networks: Mapping[str, Any], config: dict[str, Any
 def load_weights(network: nn.Module, path: Path, version: int) -> str | None:
     """Fill `network`, and return the fingerprint of the tokenizer that it was saved with."""
     weights, metadata = read_tensors(path)
-    weights = migrate(from_8_bits(weights), version)
+    weights = migrate(weights, version)
     if {k: w.shape for k, w in weights.items()} != {k: w.shape for k, w in network.state_dict().items()}:
         raise InputError(f"{str(path)!r} does not match config.json. Restore this model's own files.")
     if not all(weight.isfinite().all() for weight in weights.values()):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
@@ -29,7 +28,6 @@ class TokenizerTraining(Settings):
     perceptual: float = setting(0.0)  # above 0, ResNet-18 is downloaded
     adversarial: float = setting(0.0)
     decoder_only: bool = False  # the tokens keep their meaning, so a trained generator stays valid
-    jitter: float = setting(0.0, 0, 1)  # with that, noise in the tokens, such as a generator's have
     side_step: int = setting(1, 1)  # in tokens
     pool: int = setting(0, 0, 10**7)  # pictures of each size to keep on the device; 0 keeps none
 
@@ -68,20 +66,13 @@ class TokenizerTask(Task):
     def load(self, examples: Sequence[Example], rng: np.random.Generator | None) -> list[Tensor]:
         return [to_tensor([example.image for example in examples])]
 
-    def jittered(self, real: Tensor, rng: np.random.Generator) -> Tensor:
-        """Tokens near the true ones. Some pictures keep theirs."""
-        z = F.normalize(self.tokenizer.encode_vectors(real).float(), dim=-1)
-        amounts = self.config.jitter * rng.uniform(-0.3, 1, (len(z), 1, 1, 1)).clip(0)
-        noise = torch.from_numpy(rng.standard_normal(z.shape, np.float32) * amounts.astype(np.float32))
-        return self.tokenizer.quantizer.nearest(z + noise.to(z.device))
-
     def loss(self, batch: list[Tensor], rng: np.random.Generator) -> Tensor:
         config, side, (pixels,) = self.config, self.config.sides[0], batch
         y, x = (rng.integers(length - side + 1) for length in pixels.shape[2:])
         real = pixels[..., y : y + side, x : x + side]
         if config.decoder_only:
             with torch.no_grad():
-                tokens = self.jittered(real, rng) if config.jitter else self.tokenizer.eval().encode(real)
+                tokens = self.tokenizer.eval().encode(real)  # in training mode, dead codes would be moved
             fake, loss = self.tokenizer.decode(tokens)[..., :side, :side], real.new_zeros(())
         else:
             fake, loss = self.tokenizer(real)

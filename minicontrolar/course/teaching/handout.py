@@ -25,7 +25,8 @@ MENTIONS = r"The answers are in \[solutions\]\([^)]*\)\.|, with \[solutions\]\([
 def course_files(root: Path) -> set[Path]:
     """The package, the stored results, and all that the README links to, directly or through other pages."""
     files = {path for pattern in PACKAGE for path in (root / "minicontrolar").glob(pattern) if path.is_file()}
-    files |= {root / RESULTS / f"{name}{suffix}" for name in EXPERIMENTS for suffix in (".json", ".png")}
+    results = (root / RESULTS / f"{name}{suffix}" for name in EXPERIMENTS for suffix in (".json", ".png"))
+    files |= {path for path in results if path.exists()}
     waiting = [root / name for name in FILES]
     while waiting:
         files.add(page := waiting.pop())
