@@ -183,7 +183,7 @@ RECIPES: dict[str, Any] = {
             batch=6, lr=1e-3, perceptual=1.0, adversarial=0.2, decoder_only=True
         ),
         decoder_budget=Budget(steps=7000),
-        defaults=PromptGuidance(guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.1),
+        defaults=PromptGuidance(guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.15),
         defaults_without_control=PromptGuidance(
             guidance=1.0, prompt_guidance=7.0, temperature=1.05, min_p=0.001
         ),

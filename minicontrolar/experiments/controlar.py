@@ -27,8 +27,8 @@ def decoding_vs_prefilling(scale: Scale) -> Experiment:
         [
             *both("Decoding beats prefilling", ours, steps, "a curve", "FID 10.64, 26.45"),
             *both("The same at equal time", ours, time, "not tested", "not tested"),
-            Claim("A step of decoding takes less time", "1, 1.96", "step_ms", ours, steps),
-            Claim("A step of decoding takes less memory", "1, 1.59", "peak_mb", ours, steps),
+            Claim("A step of decoding takes less time", "in ratio 1, 1.96", "step_ms", ours, steps),
+            Claim("A step of decoding takes less memory", "in ratio 1, 1.59", "peak_mb", ours, steps),
         ],
         ("f1", "f1_wrong_control", "distance", "loss", "step_ms", "peak_mb"),
         race=True,

@@ -54,7 +54,7 @@ def plot_claims(results: Sequence[Result]) -> Figure:
         ax.set_xscale("symlog", linthresh=10)
         ax.set_xticks([-100, -10, 0, 10, 100], ["-100%", "-10%", "0", "10%", "100%"])
         ax.set_yticks(range(len(names)), list(names))
-        ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(-300, 1000), xlabel="the claimed winner's lead")
+        ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(-200, 4000), xlabel="the claimed winner's lead")
         ax.axvline(0, color="black", linewidth=0.7)
         ax.grid(axis="y", alpha=0.25)
     keys = [plt.Line2D([], [], color=colour, linewidth=5, label=word) for word, colour in COLOURS.items()]
