@@ -1,5 +1,6 @@
 """Recipes: the settings that take a data set to a finished model."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -80,12 +81,19 @@ class Recipe(Stages):
             data.example(data.train[0], size).control(kind)
         super().rehearse(data)
 
+    def as_begun(self, settings: Mapping[str, Any]) -> "Recipe":
+        """`flowers` has gained colours and drawings. A run from 0.3.0 goes on without them."""
+        if "sketches" in settings or not self.generator_training.sketches:
+            return self
+        old = [f"{name}={settings[name]}" for name in ("kind", "canvas", "outlines") if name in settings]
+        return self.changed(
+            ["canvas=false", *old, "colour_words=false", "sketches=0", "blind=0", "augment=false"]
+        )
+
     def like(self, start: ControlARPipeline) -> "Recipe":
         """For fine-tuning `start`: all of its settings that suit other photos too, at half the rate."""
-        learned = start.card.training.get("generator", {})
-        kept = {
-            name: learned[name] for name in ("outlines", "sketches", "colours", "blind") if name in learned
-        }
+        learned, aids = start.card.training.get("generator", {}), ("outlines", "sketches", "colours", "blind")
+        kept = {name: learned[name] for name in aids} if "sketches" in learned else {}  # 0.3.0 has no such
         kept |= {"kind": ",".join(start.card.control_kinds), "sides": start.card.sides, "augment": True}
         config = replace(self.generator_training, **kept)
         parts: dict[str, Any] = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}

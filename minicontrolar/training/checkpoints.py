@@ -26,14 +26,18 @@ def save_training(
     write_tensors(path, tensors, {"state": json.dumps(state | {"format_version": FORMAT_VERSION})})
 
 
+def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    tensors, metadata = read_tensors(path)
+    state = json.loads(metadata.get("state", "{}"))
+    check_version(state.get("format_version"), path)
+    return migrate(tensors, state["format_version"]), state
+
+
 def restore_training(
     path: Path, networks: nn.Module, optimizers: Sequence[Optimizer], settings: dict[str, Any]
 ) -> dict[str, Any]:
     """Load weights and optimiser state in place, and return the loop's state."""
-    tensors, metadata = read_tensors(path)
-    state = json.loads(metadata.get("state", "{}"))
-    check_version(state.get("format_version"), path)
-    tensors = migrate(tensors, state["format_version"])
+    tensors, state = read_checkpoint(path)
     settings = json.loads(json.dumps(settings))  # tuples become lists, as in the file
     changes = [
         f"{key} was {old}, now {settings.get(key)}"

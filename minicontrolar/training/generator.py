@@ -54,9 +54,7 @@ class GeneratorTraining(Settings):
     blind: float = setting(0.0, 0, 1)  # the share of pictures whose tokens are hidden; see variants/blind.py
     augment: bool = False  # tilt and relight the photos, if their maps come from a filter
     recolour: float = setting(0.0, 0, 1)  # with that and colour words, the share of photos to repaint
-    teacher: float = setting(
-        0.0, 0, 100
-    )  # the weight of the loss in variants/teacher.py, which downloads DINOv2
+    teacher: float = setting(0.0, 0, 100)  # the weight of the extra loss in variants/teacher.py
     favour_small: float = setting(1.5, 0, 10)  # how much more often short sides come; 0 is the paper's
 
     def __post_init__(self) -> None:

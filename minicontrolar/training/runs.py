@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from ..datasets.provenance import contents, split_record
 from ..pipeline import ControlARPipeline, FridoPipeline
 from ..pipeline.folders import refuse_finished
 from . import parallel
+from .checkpoints import read_checkpoint
 from .denoiser import DenoiserTask
 from .fine_tuning import TUNINGS, fine_tune
 from .generator import GeneratorTask
@@ -78,6 +79,10 @@ class Stages(ABC):
 
     def suited_to(self, data: Dataset) -> Self:
         """The same recipe, with the settings that `data` calls for."""
+        return self
+
+    def as_begun(self, settings: Mapping[str, Any]) -> "Stages":
+        """The recipe as it was in the release that began a run with these `settings`."""
         return self
 
     def rehearse(self, data: Dataset) -> None:
@@ -155,6 +160,8 @@ def run_recipe(
     look_up(TUNINGS, tuning, "tuning")
     if tokenizer and type(tokenizer.config) is not type(recipe.tokenizer):
         raise InputError("ControlAR and Frido cannot share a tokenizer. Name a model of the recipe's method.")
+    if (checkpoint := out / "training/generator/checkpoint.safetensors").exists():
+        recipe = recipe.as_begun(read_checkpoint(checkpoint)[1]["settings"])
     recipe.rehearse(data)
     record: dict[str, Any] = {"seed": seed, "pictures": len(data.train), "held_out": len(data.held_out)}
     if isinstance(data, Photos):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import ROOT, TINY_FRIDO, new_task
+from helpers import ROOT, TINY, TINY_FRIDO, new_task
 
 import minicontrolar as mc
 from minicontrolar.datasets import Scenes
@@ -81,3 +81,12 @@ def test_a_saved_frido_run_resumes(saved, tmp_path):
     record = run_recipe(TINY_FRIDO.lasting(None, 20), Scenes(8), tmp_path, device="cpu").card.training
     before, after = (json.loads((x / "training/denoiser/log.json").read_bytes()) for x in (saved, tmp_path))
     assert after[: len(before)] == before and before[-1]["step"] < record["denoiser"]["step"] == 20
+
+
+def test_a_run_resumes_although_its_recipe_has_gained_colours(tmp_path):
+    """As the recipe and the model `flowers` have since format 3."""
+    shutil.copytree(ROOT / "tests/saved/v3/generator-run", tmp_path / "training/generator")
+    gained = ["kind=canny,colour", "canvas=true", "colour_words=true", "outlines=0", "sketches=0.3"]
+    recipe, task = TINY.changed([*gained, "foresight=0.1"]).lasting(None, 20), new_task("generator")
+    pipe = run_recipe(recipe, task.data, tmp_path, task.tokenizer, device="cpu")
+    assert pipe.kinds == ["canny", "depth"] and pipe.card.training["generator"]["step"] == 20
