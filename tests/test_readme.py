@@ -64,8 +64,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_it_counts_the_claims_as_the_results_do():
+    claims = (ROOT / "docs/results.md").read_text("utf-8").partition("## Claims")[2]
     words = "reproduced", "contradicted", "this test cannot tell", "no difference over 5%"
-    verdicts = re.findall(rf"\| ({'|'.join(words)}) \|", (ROOT / "docs/results.md").read_text("utf-8"))
+    verdicts = re.findall(rf"\| ({'|'.join(words)}) \|", claims)
     yes, no, open_, _ = map(verdicts.count, words)
     assert f"tested {len(verdicts)} claims" in README
     assert f"{yes} are reproduced, {no} are contradicted, and for {open_} the test" in README
