@@ -7,11 +7,13 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import simulated
+from PIL import Image
 
-from minicontrolar.pipeline import controlar
+from minicontrolar.pipeline import controlar, frido
 
 # The simulation is slow, and on_simulated_device.py covers `generate`. Here the cells' own code is on trial.
 controlar.fast_sample = lambda model, labels, control, grid, *_: labels.new_zeros(len(labels), *grid)
+frido.FridoPipeline.generate_batch = lambda pipe, tokens, size, *_: [Image.new("RGB", size)] * len(tokens)
 plt.switch_backend("agg")
 plt.show = lambda: plt.close("all")
 os.environ["MINICONTROLAR_BUDGET"] = "smoke"

@@ -83,7 +83,8 @@ def test_solutions_typed_into_a_whole_lesson_are_right(tmp_path):
     name = "01_pictures_as_tokens.ipynb"
     solved = (cell for cell in code(ROOT / "notebooks/solutions" / name) if cell["metadata"].get("tags"))
     cells = [
-        next(solved) if cell["metadata"].get("tags") else cell for cell in code(ROOT / "notebooks" / name)
+        next(solved) if "exercise" in cell["metadata"].get("tags", []) else cell
+        for cell in code(ROOT / "notebooks" / name)
     ]
     path = submit(tmp_path / name, *("".join(cell["source"]) for cell in cells))
     assert list(grade_notebook(name, path.read_bytes(), 60).values()) == 3 * ["right"]
