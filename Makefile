@@ -42,7 +42,8 @@ slides: $(READY)
 lowest: $(READY)
 	$(BIN)/uv venv --clear --python $(BIN)/python out/lowest
 	$(BIN)/uv pip install --python out/lowest --resolution lowest-direct -e ".[datasets,transformers]"
-	$(BIN)/uv pip install --python out/lowest diffusers hatchling hypothesis nbval playwright pytest
+	$(BIN)/uv pip install --python out/lowest hatchling hypothesis nbval playwright pytest \
+		diffusers "huggingface-hub<2"
 	out/lowest/bin/pytest $(PYTEST_FLAGS)
 
 # The GPU tests, benchmark, training, lessons and experiments. Repeat it until it says that all is done.
