@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ..common.devices import has_bf16
 from ..model import Generator
 
+GUIDED_ROWS = 3  # of one token of one picture
 SMALL = 2**21  # multiplications: below this, starting oneDNN costs more than it saves
 WIDE, FEW_ROWS = 2**18, 32  # packing pays for a matrix of that many weights, times that few rows
 HAS_ONEDNN = (
@@ -24,10 +25,15 @@ HAS_ONEDNN = (
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`. The operator has no gradient, so only inference mode takes it."""
+    """`F.linear`. oneDNN's operator has no gradient, so only inference mode takes it."""
     inference = torch.is_inference_mode_enabled() and not torch.is_autocast_enabled("cpu")
-    large = x.numel() * len(weight) >= SMALL
-    if HAS_ONEDNN and inference and large and x.is_cpu and x.dtype == weight.dtype == torch.float32:
+    if not (HAS_ONEDNN and inference and x.is_cpu and x.dtype == weight.dtype == torch.float32):
+        return F.linear(x, weight, bias)
+    outputs, inputs = weight.shape
+    if x.numel() <= GUIDED_ROWS * inputs:  # BLAS is nearly twice as fast this way round
+        y = torch.mm(weight, x.reshape(-1, inputs).t()).t().contiguous()
+        return (y if bias is None else y + bias).view(*x.shape[:-1], outputs)
+    if x.numel() * outputs >= SMALL:
         return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 

@@ -30,9 +30,10 @@ each_order = pytest.mark.parametrize("order", ORDERS)
 each_fusion = pytest.mark.parametrize("fusion", FUSIONS)
 
 
-@given(rows=st.integers(1, 300), outputs=st.sampled_from([3, 700]), biased=st.booleans())
-def test_the_quick_linear_is_the_linear(rows, outputs, biased):
-    x, weight = torch.randn(rows, 2, 64).transpose(0, 1), torch.randn(outputs, 64)
+@pytest.mark.parametrize("b", [1, 2, 3])
+@given(rows=st.just(1) | st.integers(1, 300), outputs=st.sampled_from([3, 700]), biased=st.booleans())
+def test_the_quick_linear_is_the_linear(b, rows, outputs, biased):
+    x, weight = torch.randn(rows, b, 64).transpose(0, 1), torch.randn(outputs, 64)
     bias = torch.randn(outputs) if biased else None
     with torch.inference_mode():
         torch.testing.assert_close(
