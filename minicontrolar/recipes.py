@@ -82,13 +82,13 @@ class Recipe(Stages):
         super().rehearse(data)
 
     def as_begun(self, settings: Mapping[str, Any]) -> "Recipe":
-        """`flowers` has gained colours and drawings. A run from 0.3.0 goes on without them."""
-        if "sketches" in settings or not self.generator_training.sketches:
+        """`flowers` and `clothes` have gained colours and drawings. An earlier run goes on without them."""
+        had_either = "colour" in settings.get("kind", "") or settings.get("sketches")
+        if had_either or not (self.generator.colour_path and self.generator_training.sketches):
             return self
-        old = [f"{name}={settings[name]}" for name in ("kind", "canvas", "outlines") if name in settings]
-        return self.changed(
-            ["canvas=false", *old, "colour_words=false", "sketches=0", "blind=0", "augment=false"]
-        )
+        aids = {"canvas": False, "colour_words": False, "sketches": 0, "blind": 0, "augment": False}
+        aids |= {"recolour": 0, "colours": 0.4, "outlines": 0.15, "kind": "canny"}
+        return self.changed([f"{name}={settings.get(name, off)}" for name, off in aids.items()])
 
     def like(self, start: ControlARPipeline) -> "Recipe":
         """For fine-tuning `start`: all of its settings that suit other photos too, at half the rate."""
@@ -200,16 +200,24 @@ RECIPES: dict[str, Any] = {
         tokenizer=TokenizerConfig(codes=2048, decoder_width=80),
         tokenizer_training=TokenizerTraining(sides=(48, 96), batch=8, lr=4e-3),
         tokenizer_budget=Budget(steps=5000),
-        generator=GeneratorConfig(width=160, depth=5, heads=4),
+        generator=VariantConfig(width=160, depth=5, heads=4, canvas=True),
         generator_training=GeneratorTraining(
-            sides=(48, 96), batch_tokens=3072, drop_control=0.1, outlines=0.5
+            "canny,colour",
+            sides=(48, 96),
+            batch_tokens=3072,
+            drop_control=0.1,
+            outlines=0.3,
+            sketches=0.25,
+            colours=0.45,
+            blind=0.15,
+            augment=True,
         ),
-        generator_budget=Budget(steps=6000),
+        generator_budget=Budget(steps=9000),
         decoder_training=TokenizerTraining(
             (48, 96), 6, 1e-3, perceptual=1.0, adversarial=0.1, decoder_only=True
         ),
         decoder_budget=Budget(steps=1500),
-        defaults=PromptGuidance(guidance=1.75, min_p=0.03),
+        defaults=PromptGuidance(guidance=1.75, prompt_guidance=2.0, temperature=0.9, min_p=0.12),
     ),
     "photos-256": Recipe(  # for a GPU
         tokenizer=TokenizerConfig(8, 4096, encoder_width=160, encoder_blocks=3, decoder_width=192),

@@ -4,7 +4,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..common.images import sheet
 from ..controls import extract_control
-from ..datasets.samples import example_outline, example_photo, example_tulip
+from ..datasets.samples import example_photo, example_shirt, example_tulip
 from ..datasets.scenes import scene
 from ..pipeline.loading import load
 from .sketch.drawing import show_layout
@@ -27,14 +27,11 @@ def demo_sheet(device: str | None = None) -> Image.Image:
     for prompt in ("white daisy", "sunflower", "pink rose", "yellow tulip"):
         first.append(titled(flowers.generate(prompt, {"canny": edges}, seed=0)[0], f'+ "{prompt}"'))
 
-    tulip, shirt = example_tulip(), example_outline("T-Shirt")
-    painted = Image.alpha_composite(tulip["canny"].convert("RGBA"), tulip["colour"])
-    second = [
-        titled(painted, "lines and paint"),
-        titled(flowers.generate("tulip", tulip, seed=0)[0], '+ "tulip"'),
-    ]
-    (made,) = clothes.generate("T-Shirt", {"canny": shirt}, (80, 80), seed=0)
-    second += [titled(shirt, "a drawing"), titled(made, '+ "T-Shirt"')]
+    second = []
+    for pipe, prompt, maps in ((flowers, "tulip", example_tulip()), (clothes, "T-Shirt", example_shirt())):
+        drawing = Image.alpha_composite(maps["canny"].convert("RGBA"), maps["colour"])
+        (made,) = pipe.generate(prompt, maps, seed=0)
+        second += [titled(drawing, "lines and paint"), titled(made, f'+ "{prompt}"')]
     layout = scene(3).layout
     second.append(titled(show_layout(layout), "a layout"))
     second += [titled(made, "by Frido") for made in frido.generate(layout=layout, seed=0, num_images=2)]

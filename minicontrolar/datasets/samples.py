@@ -26,6 +26,7 @@ TULIP_DABS = [
     ("#78aae6", [380, 30, 320, 160, 240, 225]),
     ("#78aae6", [260, 375, 380, 330]),
 ]
+SHIRT_DABS = [("#2d64be", [110, 110, 280, 130, 160, 220, 240, 300]), ("#dcc8aa", [20, 80, 40, 25, 130, 20])]
 
 
 def example_photo(square: bool = False, name: str = "flower") -> Image.Image:
@@ -61,11 +62,21 @@ def example_outline(garment: str) -> Image.Image:
     return page
 
 
+def painted(dabs: list[tuple[str, list[int]]]) -> Image.Image:
+    page = Image.new("RGBA", (400, 400))
+    for colour, points in dabs:
+        ImageDraw.Draw(page).line(points, colour, 14, "curve")
+    return page
+
+
 def example_tulip() -> dict[str, Image.Image]:
     """Two controls: a tulip on an open stem, and dabs of paint for it, its leaf and the sky."""
-    lines, paint = Image.new("L", (400, 400), "white"), Image.new("RGBA", (400, 400))
+    lines = Image.new("L", (400, 400), "white")
     for points in TULIP:
         ImageDraw.Draw(lines).line(points, "black", 5, "curve")
-    for colour, points in TULIP_DABS:
-        ImageDraw.Draw(paint).line(points, colour, 14, "curve")
-    return {"canny": lines, "colour": paint}
+    return {"canny": lines, "colour": painted(TULIP_DABS)}
+
+
+def example_shirt() -> dict[str, Image.Image]:
+    """Two controls: a T-shirt's outline, and dabs of paint for it and the floor."""
+    return {"canny": example_outline("T-Shirt"), "colour": painted(SHIRT_DABS)}

@@ -7,13 +7,13 @@ import torch
 from helpers import TINY, same_weights
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageColor
 
 import minicontrolar as mc
 from minicontrolar.controls import canny
 from minicontrolar.course import example_photo, example_sketch
 from minicontrolar.datasets import Scenes, open_dataset
-from minicontrolar.datasets.samples import example_tulip
+from minicontrolar.datasets.samples import SHIRT_DABS, example_shirt, example_tulip, painted
 from minicontrolar.metrics import edge_f1
 from minicontrolar.metrics.evaluation import evaluate
 from minicontrolar.pipeline import controlar as pipeline
@@ -157,6 +157,15 @@ def test_damaged_models_are_named(tmp_path):
         (tmp_path / "damaged" / name).write_bytes(data)
         with pytest.raises(mc.InputError, match=cause):
             mc.load(tmp_path / "damaged")
+
+
+@pytest.mark.parametrize("paint", ["#d21e28", "#3c8228", "#2d64be"])
+def test_a_dab_of_paint_fills_a_shirt_and_stops_at_its_outline(paint):
+    maps = example_shirt() | {"colour": painted([(paint, SHIRT_DABS[0][1]), SHIRT_DABS[1]])}
+    made = np.mean(mc.load("clothes").generate("T-Shirt", maps, (64, 64), seed=0, num_images=3), axis=0)
+    hem, floor = made[49:54, 22:30].mean((0, 1)), made[40:60, :10].mean((0, 1))  # neither was painted
+    assert abs(hem - ImageColor.getrgb(paint)).max() < 45
+    assert abs(floor - ImageColor.getrgb(SHIRT_DABS[1][0])).max() < 45
 
 
 def test_a_painted_tulip_is_red_under_a_blue_sky(flowers):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...datasets.samples import TULIP, TULIP_DABS, outline_points
+from ...datasets.samples import SHIRT_DABS, TULIP, TULIP_DABS, outline_points
 from .drawing import Drawing, Points, Stroke
 
 
@@ -10,12 +10,14 @@ def fractions(numbers: list[int]) -> Points:
     return (np.reshape(numbers, (-1, 2)) / 400).tolist()
 
 
-SHIRT = (outline_points("T-Shirt") / 100).tolist()
+OUTLINE = (outline_points("T-Shirt") / 100).tolist()
+SHIRT = [Stroke("lines", [*OUTLINE, OUTLINE[0]])]
+SHIRT += [Stroke("paint", fractions(dab), colour) for colour, dab in SHIRT_DABS]
 BALL = [[0.45 + 0.17 * np.cos(t), 0.5 + 0.17 * np.sin(t)] for t in np.linspace(0, 2 * np.pi, 30)]
 FLOWER = [Stroke("lines", fractions(line)) for line in TULIP]
 FLOWER += [Stroke("paint", fractions(dab), colour) for colour, dab in TULIP_DABS]
 EXAMPLES = {  # a prompt and a drawing
-    "clothes": ("T-Shirt", Drawing(strokes=(Stroke("lines", [*SHIRT, SHIRT[0]]),))),
+    "clothes": ("T-Shirt", Drawing(strokes=tuple(SHIRT))),
     "flowers": ("tulips", Drawing(strokes=tuple(FLOWER))),
     "scenes": ("a red sphere", Drawing(strokes=(Stroke("mask", BALL, 1),))),
     "frido": (
