@@ -82,13 +82,13 @@ class Recipe(Stages):
         super().rehearse(data)
 
     def as_begun(self, settings: Mapping[str, Any]) -> "Recipe":
-        """`flowers` and `clothes` have gained colours and drawings. An earlier run goes on without them."""
-        had_either = "colour" in settings.get("kind", "") or settings.get("sketches")
-        if had_either or not (self.generator.colour_path and self.generator_training.sketches):
+        """`flowers` and `clothes` have gained our aids. An earlier run goes on without them."""
+        # `blind` and `canvas` show it, as they depend on neither the data nor the kinds of control.
+        if settings.get("blind") or not (self.generator_training.blind and self.generator.canvas):
             return self
-        aids = {"canvas": False, "colour_words": False, "sketches": 0, "blind": 0, "augment": False}
-        aids |= {"recolour": 0, "colours": 0.4, "outlines": 0.15, "kind": "canny"}
-        return self.changed([f"{name}={settings.get(name, off)}" for name, off in aids.items()])
+        off = {"kind": "canny", "canvas": False, "colour_words": False, "augment": False, "recolour": 0}
+        off |= {"outlines": 0.15, "sketches": 0, "colours": 0.4, "blind": 0}
+        return self.changed([f"{name}={settings.get(name, value)}" for name, value in off.items()])
 
     def like(self, start: ControlARPipeline) -> "Recipe":
         """For fine-tuning `start`: all of its settings that suit other photos too, at half the rate."""

@@ -87,23 +87,27 @@ def test_a_run_resumes_although_its_recipe_has_gained_colours(tmp_path):
     """As the recipe and the model `flowers` have since format 3."""
     shutil.copytree(ROOT / "tests/saved/v3/generator-run", tmp_path / "training/generator")
     gained = ["kind=canny,colour", "canvas=true", "colour_words=true", "outlines=0", "sketches=0.3"]
-    recipe, task = TINY.changed([*gained, "foresight=0.1"]).lasting(None, 20), new_task("generator")
+    recipe, task = (
+        TINY.changed([*gained, "blind=0.15", "foresight=0.1"]).lasting(None, 20),
+        new_task("generator"),
+    )
     pipe = run_recipe(recipe, task.data, tmp_path, task.tokenizer, device="cpu")
     assert pipe.kinds == ["canny", "depth"] and pipe.card.training["generator"]["step"] == 20
 
 
-def test_a_format_4_run_resumes_likewise_and_other_changes_are_refused(tmp_path):
-    """As the recipe and the model `clothes` have since 0.4.0, which records that it had no sketches."""
+@pytest.mark.parametrize("chosen", [[], ["kind=canny"], ["sketches=0"]])  # by the user, or for paired maps
+def test_a_format_4_run_resumes_likewise_and_other_changes_are_refused(tmp_path, chosen):
+    """As the recipe and the model `clothes` have since 0.4.0."""
     task = new_task("generator", outlines=0.5)
     next(train(task, Budget(4), tmp_path / "training/generator", reports=2))
-    gained = ["kind=canny,colour", "canvas=true", "outlines=0.3", "sketches=0.25", "colours=0.45"]
+    gained = ["kind=canny,colour", "canvas=true", "outlines=0.3", "sketches=0.25", "blind=0.15", *chosen]
 
     def resume(*settings):
         recipe = TINY.changed(settings).lasting(None, 4)
         return run_recipe(recipe, task.data, tmp_path, task.tokenizer, device="cpu")
 
-    for changes in (["outlines=0.5", "kind=canny,colour"], ["sketches=0.25"], [*gained, "lr=0.0123"]):
+    for changes in (["outlines=0.5", "kind=canny,colour"], ["blind=0.15"], [*gained, "lr=0.0123"]):
         with pytest.raises(mc.InputError, match="other settings"):
             resume(*changes)
-    pipe = resume(*gained, "blind=0.15", "augment=true")
+    pipe = resume(*gained, "colours=0.45", "augment=true")
     assert pipe.kinds == ["canny"] and pipe.card.training["generator"]["outlines"] == 0.5
