@@ -285,7 +285,9 @@ def test_the_commands_mistakes(command, line, hint):
     assert code == 2 and hint in errors and not Path("data").exists() and not Path("runs").exists()
 
 
-@pytest.mark.parametrize("name", sorted({*EXPERIMENTS, *(x.stem for x in ROOT.glob("data/results/*.json"))}))
+@pytest.mark.parametrize(
+    "name", [*EXPERIMENTS, *sorted(x.stem for x in ROOT.glob("data/results/*-photos.json"))]
+)
 def test_the_stored_results_are_those_of_todays_declarations(name, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT / "notebooks")
     result, lab = report.read_result(name), lab_in(tmp_path, SCALES["laptop"])
