@@ -86,9 +86,9 @@ class Recipe(Stages):
         # `blind` and `canvas` show it, as they depend on neither the data nor the kinds of control.
         if settings.get("blind") or not (self.generator_training.blind and self.generator.canvas):
             return self
-        off = {"kind": "canny", "canvas": False, "colour_words": False, "augment": False, "recolour": 0}
-        off |= {"outlines": 0.15, "sketches": 0, "colours": 0.4, "blind": 0}
-        return self.changed([f"{name}={settings.get(name, value)}" for name, value in off.items()])
+        begun = asdict(VariantConfig()) | asdict(GeneratorTraining()) | dict(settings)
+        aids = ("canvas", "colour_words", "augment", "recolour", "outlines", "sketches", "colours", "blind")
+        return self.changed([f"{name}={begun[name]}" for name in ("kind", *aids)])
 
     def like(self, start: ControlARPipeline) -> "Recipe":
         """For fine-tuning `start`: all of its settings that suit other photos too, at half the rate."""
