@@ -22,6 +22,12 @@ HAS_ONEDNN = (
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")  # a private operator
     and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 )
+# The BLAS library is Intel's, and is quick with few rows only on its CPUs. An old torch names no CPU.
+IS_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+
+
+def blas_is_best(x: Tensor, weight: Tensor) -> bool:
+    return IS_INTEL and weight.dtype == torch.float32 and x.numel() <= GUIDED_ROWS * x.shape[-1]
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -30,7 +36,9 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not (HAS_ONEDNN and inference and x.is_cpu and x.dtype == weight.dtype == torch.float32):
         return F.linear(x, weight, bias)
     outputs, inputs = weight.shape
-    if x.numel() <= GUIDED_ROWS * inputs:  # BLAS is nearly twice as fast this way round
+    if blas_is_best(x, weight):
+        return F.linear(x, weight, bias)
+    if x.numel() <= GUIDED_ROWS * inputs:  # on AMD's CPUs, it is nearly twice as fast this way round
         y = torch.mm(weight, x.reshape(-1, inputs).t()).t().contiguous()
         return (y if bias is None else y + bias).view(*x.shape[:-1], outputs)
     if x.numel() * outputs >= SMALL:
@@ -43,7 +51,7 @@ class FastLinear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         weight, packed = self.weight, self.packed
-        if packed is not None and x.numel() <= FEW_ROWS * self.in_features:
+        if packed is not None and x.numel() <= FEW_ROWS * self.in_features and not blas_is_best(x, weight):
             x_in = x.to(weight.dtype).contiguous()
             return torch.ops.mkldnn._linear_pointwise(x_in, packed, self.bias, "none", [], "").type_as(x)
         if weight.dtype == torch.bfloat16:
