@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from ..backbones.attention import KVCache
+from ..backbones.mamba import Mamba
 from ..backbones.transformer import Transformer
 from ..common.settings import Sampling
 from ..model import Generator
@@ -45,11 +46,12 @@ def fast_sample(
     """As `sampling.sample`. `trained_tokens` is the most in one training picture."""
     inputs = labels, control, grid, seeds, settings
     n, recent = grid[0] * grid[1], max(RECENT, trained_tokens)
-    if type(model.backbone) is not Transformer:
-        return sample(model, *inputs, known)
-    if model.config.order == "raster" and labels.is_cpu and known is None:  # a GPU would wait for each check
+    may_guess = model.config.order == "raster" and type(model.backbone) in (Transformer, Mamba)
+    if may_guess and known is None and labels.is_cpu:  # a GPU would wait for each check
         with prepacked(model) if n >= WORTH_PACKING else nullcontext():
             return jacobi_sample(model, *inputs)
+    if type(model.backbone) is not Transformer:
+        return sample(model, *inputs, known)
     # Training never showed the model more slots than this. But a prefix or a first slot's prompt must stay.
     may_forget = model.config.order == "wavefront" and model.config.prompt_everywhere
     if may_forget and recent < n == model.fusion.sequence_length(n):

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -31,11 +32,12 @@ each_fusion = pytest.mark.parametrize("fusion", FUSIONS)
 
 
 @pytest.mark.parametrize("b", [1, 2, 3])
+@pytest.mark.parametrize("intel", [False, True])
 @given(rows=st.just(1) | st.integers(1, 300), outputs=st.sampled_from([3, 700]), biased=st.booleans())
-def test_the_quick_linear_is_the_linear(b, rows, outputs, biased):
+def test_the_quick_linear_is_the_linear(intel, b, rows, outputs, biased):
     x, weight = torch.randn(rows, b, 64).transpose(0, 1), torch.randn(outputs, 64)
     bias = torch.randn(outputs) if biased else None
-    with torch.inference_mode():
+    with torch.inference_mode(), patch.object(fast_linear, "IS_INTEL", intel):
         torch.testing.assert_close(
             fast_linear.linear(x, weight, bias), F.linear(x, weight, bias), atol=1e-4, rtol=0
         )
@@ -207,20 +209,22 @@ def test_a_gpu_repeats_a_seed_and_is_greedy_as_the_cpu_is(flowers, device):
 
 
 @each_fusion
+@pytest.mark.parametrize("backbone", ["transformer", "mamba"])
 @given(
     grid=st.tuples(st.integers(1, 9), st.integers(1, 9)),
     b=st.sampled_from([1, 2, 20]),
     temperature=st.sampled_from([0, 0.1, 1]),
 )
-def test_jacobi_decoding_gives_the_very_same_tokens(fusion, grid, b, temperature):
-    model = random_generator(order="raster", fusion=fusion, depth=2)
+def test_jacobi_decoding_gives_the_very_same_tokens(fusion, backbone, grid, b, temperature):
+    model = random_generator(order="raster", fusion=fusion, backbone=backbone, depth=2)
     settings = Sampling(temperature=temperature, top_k=15, min_p=0.02)
     inputs = model, torch.arange(b) % 3, random_control(model, b, grid), grid, range(b), settings
     assert torch.equal(jacobi_sample(*inputs), sample(*inputs))
 
 
-def test_a_trained_raster_model_needs_far_fewer_passes(monkeypatch):
-    pipe, passes = mc.load("scenes-tiny", "cpu"), []
+@pytest.mark.parametrize("name", ["scenes-tiny", "scenes-mamba"])
+def test_a_trained_raster_model_needs_far_fewer_passes(name, monkeypatch):
+    pipe, passes = mc.load(name, "cpu"), []
     pipe.generator.register_forward_hook(lambda *_: passes.append(1))
     inputs = dict(prompt="red", control={"canny": mc.scene(3, (48, 48)).control("canny")}, seed=0)
     quick = pipe.generate(**inputs)
