@@ -23,7 +23,9 @@ HAS_ONEDNN = (
     and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 )
 # The BLAS library is Intel's, and is quick with few rows only on its CPUs. An old torch names no CPU.
-IS_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+IS_INTEL = hasattr(torch.cpu, "get_capabilities") and "Intel" in torch.cpu.get_capabilities().get(
+    "cpu_name", ""
+)
 
 
 def blas_is_best(x: Tensor, weight: Tensor) -> bool:
