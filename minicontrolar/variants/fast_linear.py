@@ -23,9 +23,8 @@ HAS_ONEDNN = (
     and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 )
 # The BLAS library is Intel's, and is quick with few rows only on its CPUs. An old torch names no CPU.
-IS_INTEL = hasattr(torch.cpu, "get_capabilities") and "Intel" in torch.cpu.get_capabilities().get(
-    "cpu_name", ""
-)
+CPU_NAME = torch.cpu.get_capabilities().get("cpu_name", "") if hasattr(torch.cpu, "get_capabilities") else ""
+IS_INTEL = "Intel" in CPU_NAME
 
 
 def blas_is_best(x: Tensor, weight: Tensor) -> bool:

@@ -39,10 +39,11 @@ def jacobi_sample(
     rngs = seeded(seeds, labels.device)
     n, widest = grid[0] * grid[1], max(1, min(WIDEST, ROOM // len(guided.cond.prompt)))
     tokens, waiting = labels.new_zeros(len(labels), n), list[Tensor]()  # the noise of the cells to come
+    can_forget = isinstance(guided.cache[0], KVCache)
     done, behind, misses, rest, resume = 0, 0, 0, 8, 0
     while done < n:
         window = min(n - done, widest if done >= resume and behind < MOST_BEHIND else 1)
-        slots, before = slice(done, done + window), [*map(copy, guided.cache)]
+        slots, before = slice(done, done + window), [] if can_forget else [*map(copy, guided.cache)]
         logits = guided.logits(tokens, slice(done - behind, slots.stop))[:, behind:]
         if (new := window - len(waiting)) > 0:
             waiting += gumbel_noise(rngs, new, logits.shape[2], logits.device).unbind(1)
@@ -53,7 +54,7 @@ def jacobi_sample(
         tokens[:, slots] = results
         if accepted == window:
             behind = 0
-        elif isinstance(before[0], KVCache):
+        elif can_forget:
             for layer in guided.cache:
                 layer.length -= window - accepted
         else:
