@@ -22,23 +22,23 @@ HAS_ONEDNN = (
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")  # a private operator
     and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 )
-# The BLAS library is Intel's, and is quick with few rows only on its CPUs. An old torch names no CPU.
+# The BLAS library is Intel's, and is quick with small products only on its CPUs. An old torch names no CPU.
 CPU_NAME = torch.cpu.get_capabilities().get("cpu_name", "") if hasattr(torch.cpu, "get_capabilities") else ""
 IS_INTEL = "Intel" in CPU_NAME
 
 
 def blas_is_best(x: Tensor, weight: Tensor) -> bool:
-    return IS_INTEL and weight.dtype == torch.float32 and x.numel() <= GUIDED_ROWS * x.shape[-1]
+    is_small = weight.numel() < WIDE or x.numel() <= GUIDED_ROWS * x.shape[-1]
+    return IS_INTEL and weight.dtype == torch.float32 and is_small
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`. oneDNN's operator has no gradient, so only inference mode takes it."""
     inference = torch.is_inference_mode_enabled() and not torch.is_autocast_enabled("cpu")
-    if not (HAS_ONEDNN and inference and x.is_cpu and x.dtype == weight.dtype == torch.float32):
+    has_choice = HAS_ONEDNN and inference and x.is_cpu and x.dtype == weight.dtype == torch.float32
+    if not has_choice or blas_is_best(x, weight):
         return F.linear(x, weight, bias)
     outputs, inputs = weight.shape
-    if blas_is_best(x, weight):
-        return F.linear(x, weight, bias)
     if x.numel() <= GUIDED_ROWS * inputs:  # on AMD's CPUs, it is nearly twice as fast this way round
         y = torch.mm(weight, x.reshape(-1, inputs).t()).t().contiguous()
         return (y if bias is None else y + bias).view(*x.shape[:-1], outputs)

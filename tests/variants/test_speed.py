@@ -33,7 +33,7 @@ each_fusion = pytest.mark.parametrize("fusion", FUSIONS)
 
 @pytest.mark.parametrize("b", [1, 2, 3])
 @pytest.mark.parametrize("intel", [False, True])
-@given(rows=st.just(1) | st.integers(1, 300), outputs=st.sampled_from([3, 700]), biased=st.booleans())
+@given(rows=st.just(1) | st.integers(1, 300), outputs=st.sampled_from([3, 4096]), biased=st.booleans())
 def test_the_quick_linear_is_the_linear(intel, b, rows, outputs, biased):
     x, weight = torch.randn(rows, b, 64).transpose(0, 1), torch.randn(outputs, 64)
     bias = torch.randn(outputs) if biased else None
