@@ -17,7 +17,7 @@ from .cuda_graphs import with_graphs
 from .fast_linear import prepacked
 from .jacobi import jacobi_sample
 
-RECENT = 1536  # slots: over 39 x 39 tokens
+RECENT = 512  # slots: four steps or more of the largest picture
 WORTH_PACKING = 100  # tokens: packing takes as long as about ten passes
 
 
@@ -45,16 +45,16 @@ def fast_sample(
 ) -> Tensor:
     """As `sampling.sample`. `trained_tokens` is the most in one training picture."""
     inputs = labels, control, grid, seeds, settings
-    n, recent = grid[0] * grid[1], max(RECENT, trained_tokens)
+    n, recent = grid[0] * grid[1], max(RECENT, trained_tokens // 2)
     may_guess = model.config.order == "raster" and type(model.backbone) in (Transformer, Mamba)
     if may_guess and known is None and labels.is_cpu:  # a GPU would wait for each check
         with prepacked(model) if n >= WORTH_PACKING else nullcontext():
             return jacobi_sample(model, *inputs)
     if type(model.backbone) is not Transformer:
         return sample(model, *inputs, known)
-    # Training never showed the model more slots than this. But a prefix or a first slot's prompt must stay.
+    # More slots than were usual in training mislead the model. But a prefix or a first slot's prompt stays.
     may_forget = model.config.order == "wavefront" and model.config.prompt_everywhere
-    if may_forget and recent < n == model.fusion.sequence_length(n):
+    if may_forget and max(recent, trained_tokens) < n == model.fusion.sequence_length(n):
         forgetful: Any = copy.copy(model)  # it shares the layers
         forgetful.new_cache = lambda cond: [RecentCache(n, recent) for _ in model.backbone.blocks]
         return sample(forgetful, *inputs, known)

@@ -235,7 +235,12 @@ def test_a_trained_raster_model_needs_far_fewer_passes(name, monkeypatch):
 
 @pytest.mark.parametrize(
     "trained, fusion, seen",
-    [(0, "conditional_decoding", 10), (16, "conditional_decoding", 16), (0, "prefilling", 60)],
+    [
+        (0, "conditional_decoding", 10),
+        (28, "conditional_decoding", 14),
+        (30, "conditional_decoding", 30),  # as large as in training
+        (0, "prefilling", 60),
+    ],
 )
 def test_a_large_picture_attends_to_recent_slots_only(trained, fusion, seen, monkeypatch):
     model, keys = random_generator(fusion=fusion, depth=1), []
