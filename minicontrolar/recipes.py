@@ -97,7 +97,8 @@ class Recipe(Stages):
         kept |= {"kind": ",".join(start.card.control_kinds), "sides": start.card.sides, "augment": True}
         config = replace(self.generator_training, **kept)
         parts: dict[str, Any] = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}
-        parts |= {name: getattr(start.card, name) for name in ("defaults", "defaults_without_control")}
+        parts["defaults"] = replace(start.card.sampling(True), backdrop=0)  # which is for flowers
+        parts["defaults_without_control"] = start.card.defaults_without_control
         return replace(self, **parts, generator_training=replace(config, lr=config.lr / 2))
 
 
@@ -191,7 +192,9 @@ RECIPES: dict[str, Any] = {
             batch=6, lr=1e-3, perceptual=1.0, adversarial=0.2, decoder_only=True
         ),
         decoder_budget=Budget(steps=7000),
-        defaults=PromptGuidance(guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.15),
+        defaults=PromptGuidance(
+            guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.15, backdrop=0.7
+        ),
         defaults_without_control=PromptGuidance(
             guidance=1.0, prompt_guidance=7.0, temperature=1.05, min_p=0.001
         ),

@@ -17,6 +17,7 @@ from ..controls.channels import control_bytes, control_channels
 from ..controls.palettes import to_labels
 from ..datasets.base import Dataset, Example
 from ..model import Generator, GeneratorConfig
+from ..variants.backdrop import with_backdrops
 from ..variants.blending import blend_controls, mixture
 from ..variants.catalogue import build_generator
 from ..variants.decoding import fast_sample
@@ -50,7 +51,7 @@ class Card:
     def channels(self) -> dict[str, int]:
         return control_channels(self.control_kinds, self.seg_labels)
 
-    def sampling(self, controlled: bool) -> Sampling:
+    def sampling(self, controlled: bool) -> PromptGuidance:
         defaults = self.defaults if controlled else self.defaults_without_control or self.defaults
         return PromptGuidance(**asdict(defaults))
 
@@ -159,10 +160,14 @@ class ControlARPipeline(Pipeline):
         """One picture for each label and seed. `maps` are at `size`: for each picture, or once for all."""
         rows, columns = (-(-side // self.generator.stride) for side in reversed(size))
         grid, trained = (rows, columns), (self.card.sides[1] // self.generator.stride) ** 2
+        backdrop = getattr(settings, "backdrop", 0) if "colour" in self.kinds and known is None else 0
 
         @torch.inference_mode()
         def work(part: slice) -> Images:
-            control = self.control_tokens(maps if len(maps) == 1 else maps[part], strengths)
+            own, weights = maps if len(maps) == 1 else maps[part], strengths
+            if backdrop and "canny" in strengths:
+                own, weights = with_backdrops(own, strengths, seeds[part], backdrop)
+            control = self.control_tokens(own, weights)
             wanted = torch.tensor(labels[part], device=self.device)
             tokens = fast_sample(self.generator, wanted, control, grid, seeds[part], settings, known, trained)
             return self.decode(tokens, size)

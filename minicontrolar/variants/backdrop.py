@@ -1,0 +1,58 @@
+"""Leaves or sky behind a subject that stands alone, painted through the colour control. Not in the paper.
+
+The model must choose the background in the top left corner, before it has met the subject. Left to itself,
+it floods that with the prompt's colour, and takes an open stem for the border of another region.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import cv2
+import numpy as np
+from PIL import Image
+
+Maps = Mapping[str, Image.Image]
+
+# Each colour, and how much its brightness varies over the picture. Chosen by eye, for flowers.
+LEAVES = [(50, 78, 35), (25, 42, 22), (70, 100, 45), (35, 55, 35), (18, 24, 16)]
+BACKDROPS = [*((colour, 0.35) for colour in LEAVES), ((90, 140, 215), 0.1)]
+
+
+def enclosed(lines: np.ndarray) -> np.ndarray:
+    """The pixels with a line above, below, left and right of them. Unlike a flood fill, it forgives gaps."""
+    met = np.maximum.accumulate
+    return met(lines, 0) & met(lines, 1) & met(lines[::-1], 0)[::-1] & met(lines[:, ::-1], 1)[:, ::-1]
+
+
+def widened(mask: np.ndarray, pixels: int) -> np.ndarray:
+    return cv2.dilate(mask.astype(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)) > 0
+
+
+def blotches(size: tuple[int, int], seed: int) -> Image.Image:
+    """A background that is out of focus. A flat one would come out flat, or striped."""
+    (colour, spread), rng = BACKDROPS[seed % len(BACKDROPS)], np.random.default_rng(seed)
+    light = np.exp(spread * (rng.normal(size=(5, 5, 1)) + rng.normal(size=(5, 5, 3)) / 4))
+    pixels = colour * cv2.resize(light, size, interpolation=cv2.INTER_CUBIC)
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def painted(edges: Image.Image, paint: Image.Image, largest: float, seed: int) -> Image.Image:
+    """`paint` with a backdrop, if the subject fills at most the share `largest` and has no paint around."""
+    lines = widened(np.asarray(edges) > 127, 1)
+    inside = enclosed(lines)
+    subject = widened(inside, 2)
+    is_closed = (inside & ~lines).any()  # or the backdrop would leave the flower no room
+    if not is_closed or subject.mean() > largest or np.asarray(paint)[~subject].any():
+        return paint
+    return Image.composite(paint, blotches(edges.size, seed).convert("RGBA"), Image.fromarray(subject))
+
+
+def with_backdrops(
+    maps: Sequence[Maps], strengths: Mapping[str, float], seeds: Sequence[int], largest: float
+) -> tuple[list[Maps], dict[str, float]]:
+    """Maps for each picture, or once for all -> maps with a colour control for each, and their strengths."""
+    blank, result = Image.new("RGBA", maps[0]["canny"].size), list[Maps]()
+    for own, seed in zip(cycle(maps), seeds):
+        paint = own["colour"] if "colour" in strengths else blank
+        result.append({**own, "colour": painted(own["canny"], paint, largest, seed)})
+    return result, {"colour": strengths["canny"], **strengths}

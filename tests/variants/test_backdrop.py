@@ -1,0 +1,70 @@
+"""The backdrop behind a subject that stands alone."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw, ImageOps
+
+import minicontrolar as mc
+from minicontrolar.datasets.samples import example_tulip
+from minicontrolar.recipes import RECIPES
+from minicontrolar.variants.backdrop import painted
+
+SIZE = (60, 60)
+BLANK = Image.new("RGBA", SIZE)
+CLOSE_UP = ImageOps.expand(Image.new("L", (58, 58)), 1, 255)
+
+
+def ring(end=330):
+    """On a stem, and with a gap."""
+    page = Image.new("L", SIZE)
+    ImageDraw.Draw(page).arc((16, 11, 44, 39), 320, 320 + end, 255)
+    ImageDraw.Draw(page).line((30, 39, 30, 59), 255)
+    return page
+
+
+def dab(x, y):
+    page = BLANK.copy()
+    page.paste((200, 0, 0, 255), (x - 1, y - 1, x + 2, y + 2))
+    return page
+
+
+def test_it_lies_on_both_sides_of_a_stem_and_keeps_the_flowers_paint():
+    paint = painted(ring(), dab(30, 25), 0.7, seed=0)
+    assert [paint.getpixel(at)[3] for at in [(0, 0), (22, 55), (38, 55)]] == [255] * 3
+    assert paint.getpixel((30, 55)) == paint.getpixel((24, 25)) == (0, 0, 0, 0)
+    assert paint.getpixel((30, 25)) == (200, 0, 0, 255)
+
+
+@pytest.mark.parametrize(
+    "edges, paint",
+    [(ring(), dab(3, 3)), (CLOSE_UP, BLANK), (ring(end=90), BLANK), (Image.new("L", SIZE), BLANK)],
+    ids=["the user's background", "a close-up", "nothing closed", "no lines"],
+)
+def test_there_is_none(edges, paint):
+    assert painted(edges, paint, 0.7, seed=0) == paint
+
+
+@given(size=st.tuples(st.integers(1, 70), st.integers(1, 70)), seed=st.integers(0, 2**31))
+def test_it_never_covers_a_line(size, seed):
+    edges = ring().resize(size, Image.Resampling.NEAREST)
+    paint = np.asarray(painted(edges, Image.new("RGBA", size), 0.7, seed))
+    assert not paint[np.asarray(edges) > 0].any()
+
+
+def test_a_red_tulips_background_is_not_red():
+    pipe, lines = mc.load("flowers", "cpu"), {"canny": example_tulip()["canny"]}
+    pictures = pipe.generate("red tulip", lines, (64, 64), seed=0, num_images=4)
+    for pixels in map(np.int16, pictures):
+        is_red = pixels[..., 0] > pixels[..., 1] + 40
+        assert is_red[14:26, 28:36].mean() > 0.5 and is_red[:, :22].mean() + is_red[:, 52:].mean() < 0.02
+    (alone,) = pipe.generate("red tulip", lines, (64, 64), seed=3)
+    assert np.abs(np.int16(alone) - pictures[3]).mean() < 2
+    assert pipe.generate("red tulip", lines, (64, 64), seed=3, backdrop=0) != [alone]
+
+
+def test_a_fine_tuned_model_does_not_inherit_the_garden():
+    pipe = mc.load("flowers", "cpu")
+    assert pipe.card.defaults == RECIPES["flowers"].defaults and pipe.card.defaults.backdrop
+    assert RECIPES["flowers"].like(pipe).defaults.backdrop == 0
