@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageOps
 import minicontrolar as mc
 from minicontrolar.datasets.samples import example_tulip
 from minicontrolar.recipes import RECIPES
-from minicontrolar.variants.backdrop import painted
+from minicontrolar.variants.backdrop import painted, with_backdrops
 
 SIZE = (60, 60)
 BLANK = Image.new("RGBA", SIZE)
@@ -53,15 +53,22 @@ def test_it_never_covers_a_line(size, seed):
     assert not paint[np.asarray(edges) > 0].any()
 
 
-def test_a_red_tulips_background_is_not_red():
+def test_it_depends_on_the_seed_and_not_on_the_batch():
+    batch, strengths = with_backdrops([{"canny": ring()}], {"canny": 0.5}, [4, 5, 10], 0.7)
+    (alone,), _ = with_backdrops([{"canny": ring()}], {"canny": 0.5}, [10], 0.7)
+    assert batch[2] == alone and batch[0] != alone and strengths == {"canny": 0.5, "colour": 0.5}
+
+
+def test_a_red_tulip_is_red_and_its_background_is_not():
     pipe, lines = mc.load("flowers", "cpu"), {"canny": example_tulip()["canny"]}
-    pictures = pipe.generate("red tulip", lines, (64, 64), seed=0, num_images=4)
-    for pixels in map(np.int16, pictures):
+
+    def redness(**settings):
+        pixels = np.int16(pipe.generate("red tulip", lines, (64, 64), seed=0, num_images=6, **settings))
         is_red = pixels[..., 0] > pixels[..., 1] + 40
-        assert is_red[14:26, 28:36].mean() > 0.5 and is_red[:, :22].mean() + is_red[:, 52:].mean() < 0.02
-    (alone,) = pipe.generate("red tulip", lines, (64, 64), seed=3)
-    assert np.abs(np.int16(alone) - pictures[3]).mean() < 2
-    assert pipe.generate("red tulip", lines, (64, 64), seed=3, backdrop=0) != [alone]
+        return is_red[:, 14:26, 28:36].mean(), is_red[..., np.r_[:22, 52:64]].mean()
+
+    flower, background = redness()
+    assert flower > 0.5 and background < 0.01 and redness(backdrop=0)[1] > 0.1
 
 
 def test_a_fine_tuned_model_does_not_inherit_the_garden():
