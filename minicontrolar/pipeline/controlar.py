@@ -18,7 +18,7 @@ from ..controls.palettes import to_labels
 from ..datasets.base import Dataset, Example
 from ..model import Generator, GeneratorConfig
 from ..variants.backdrop import with_backdrops
-from ..variants.blending import blend_controls, mixture
+from ..variants.blending import blend_controls, has_shape, mixture
 from ..variants.catalogue import build_generator
 from ..variants.decoding import fast_sample
 from ..variants.fast_linear import speed_up
@@ -126,7 +126,7 @@ class ControlARPipeline(Pipeline):
         maps, size = self.read_controls(control, size)
         strengths = self.strengths(maps, strength)
         settings |= {"guidance": guidance, "strength": max(strengths.values(), default=0)}
-        sampling = overridden(self.card.sampling(bool(strengths)), settings)
+        sampling = overridden(self.card.sampling(has_shape(strengths)), settings)
 
         known = None
         if original and mask is not None:
@@ -143,7 +143,8 @@ class ControlARPipeline(Pipeline):
         prompts, kinds = self.prompts, parse_names(kind)
         texts = [prompts.sayable(e.caption) if prompts.text else data.classes[e.label] for e in examples]
         maps = [{kind: example.control(kind) for kind in kinds} for example in examples]
-        sampling = overridden(self.card.sampling(settings.get("strength") != 0), settings)
+        controlled = has_shape(kinds) and settings.get("strength") != 0
+        sampling = overridden(self.card.sampling(controlled), settings)
         labels, size = [self.label(text) for text in texts], examples[0].image.size
         return self.generate_batch(labels, maps, size, seeds, sampling, dict.fromkeys(kinds, 1))
 

@@ -4,11 +4,16 @@ Maps of shape, such as edges and depth, compete, so each is encoded alone. Colou
 encoded together with it, so that a stroke of paint can fill its region and stop at a line (colour.py).
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from torch import Tensor
 
 from ..model import Generator
+
+
+def has_shape(kinds: Iterable[str]) -> bool:
+    """Colours alone leave the model to invent every edge, as no control does."""
+    return any(kind != "colour" for kind in kinds)
 
 
 def mixture(strengths: Mapping[str, float]) -> dict[tuple[str, ...], float]:

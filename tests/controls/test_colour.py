@@ -40,6 +40,14 @@ def test_colours_add_to_a_shape_and_shapes_compete():
     assert mixture({"canny": 3, "depth": 1}) == {("canny",): 0.75, ("depth",): 0.25}
 
 
+def test_colours_alone_give_petals_and_not_a_blur():
+    pipe, colours = mc.load("flowers", "cpu"), mc.extract_control(example_photo(), "colour", (64, 48))
+    made = pipe.generate("dandelion", {"colour": colours}, seed=0, num_images=4)
+    assert np.mean([np.asarray(mc.extract_control(picture, "canny")) > 0 for picture in made]) > 0.1
+    settings = vars(pipe.card.defaults_without_control)
+    assert pipe.generate("dandelion", {"colour": colours}, seed=0, num_images=4, **settings) == made
+
+
 @given(size=st.tuples(st.integers(1, 60), st.integers(1, 60)), seed=st.integers(0, 99), blank=st.booleans())
 def test_drawings_fit_any_photo(size, seed, blank):
     photo, rng = (

@@ -62,5 +62,7 @@ def from_strokes(pipe: Any, drawing: Drawing, tool: str, size: Size, **settings:
     drawn = drawing.mask(size) if tool == "mask" else drawing.lines(size, kind)
     paint = drawing.paint(size)
     painted = {"colour": paint} if tool != "mask" and "colour" in pipe.kinds and paint.getbbox() else {}
-    (picture,) = pipe.generate(control={kind: drawn, **painted}, size=size, **settings)
-    return Result(picture, read_control(drawn, kind), kind, painted.get("colour"))
+    shape = read_control(drawn, kind)
+    maps = painted if painted and not shape.getbbox() else {kind: drawn, **painted}  # paint works alone
+    (picture,) = pipe.generate(control=maps, size=size, **settings)
+    return Result(picture, shape, kind, painted.get("colour"))
