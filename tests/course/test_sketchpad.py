@@ -118,6 +118,9 @@ def test_paint_reaches_the_model_beside_the_lines():
     assert pad.made.paint.getpixel((40, 40)) == (210, 30, 40, 255) and pad.made.paint.getpixel((9, 9))[3] == 0
     (wanted,) = pad.pipe.generate("tulips", {"canny": pad.control, "colour": pad.made.paint}, seed=0)
     assert np.array_equal(pad.picture, wanted) and not np.array_equal(wanted, unpainted)
+    pad.buttons["Clear"].click()
+    stroke(pad, [[0.45, 0.5], [0.55, 0.5]])
+    assert np.array_equal(pad.picture, pad.pipe.generate("tulips", {"colour": pad.made.paint}, seed=0)[0])
 
 
 def test_each_model_opens_with_an_example_until_someone_draws():
