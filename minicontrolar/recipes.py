@@ -97,7 +97,7 @@ class Recipe(Stages):
         kept |= {"kind": ",".join(start.card.control_kinds), "sides": start.card.sides, "augment": True}
         config = replace(self.generator_training, **kept)
         parts: dict[str, Any] = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}
-        parts["defaults"] = replace(start.card.sampling(True), backdrop=0)  # which is for flowers
+        parts["defaults"] = replace(start.card.sampling(1), backdrop=0)  # which is for flowers
         parts["defaults_without_control"] = start.card.defaults_without_control
         return replace(self, **parts, generator_training=replace(config, lr=config.lr / 2))
 

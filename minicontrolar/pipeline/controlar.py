@@ -18,7 +18,7 @@ from ..controls.palettes import to_labels
 from ..datasets.base import Dataset, Example
 from ..model import Generator, GeneratorConfig
 from ..variants.backdrop import with_backdrops
-from ..variants.blending import blend_controls, has_shape, mixture
+from ..variants.blending import blend_controls, mixture, shape_strength
 from ..variants.catalogue import build_generator
 from ..variants.decoding import fast_sample
 from ..variants.fast_linear import speed_up
@@ -51,9 +51,12 @@ class Card:
     def channels(self) -> dict[str, int]:
         return control_channels(self.control_kinds, self.seg_labels)
 
-    def sampling(self, controlled: bool) -> PromptGuidance:
-        defaults = self.defaults if controlled else self.defaults_without_control or self.defaults
-        return PromptGuidance(**asdict(defaults))
+    def sampling(self, strength: float) -> PromptGuidance:
+        """The defaults, for the strength of the strongest map of shape."""
+        defaults = self.defaults if strength else self.defaults_without_control or self.defaults
+        # A flat token is often the likeliest. So without firm edges, `min_p` would leave the picture blank.
+        min_p = defaults.min_p * (strength**4 if 0 < strength < 1 else 1)
+        return PromptGuidance(**asdict(defaults) | {"min_p": min_p})
 
 
 class ControlARPipeline(Pipeline):
@@ -126,7 +129,7 @@ class ControlARPipeline(Pipeline):
         maps, size = self.read_controls(control, size)
         strengths = self.strengths(maps, strength)
         settings |= {"guidance": guidance, "strength": max(strengths.values(), default=0)}
-        sampling = overridden(self.card.sampling(has_shape(strengths)), settings)
+        sampling = overridden(self.card.sampling(shape_strength(strengths)), settings)
 
         known = None
         if original and mask is not None:
@@ -143,8 +146,8 @@ class ControlARPipeline(Pipeline):
         prompts, kinds = self.prompts, parse_names(kind)
         texts = [prompts.sayable(e.caption) if prompts.text else data.classes[e.label] for e in examples]
         maps = [{kind: example.control(kind) for kind in kinds} for example in examples]
-        controlled = has_shape(kinds) and settings.get("strength") != 0
-        sampling = overridden(self.card.sampling(controlled), settings)
+        strength = overridden(self.card.sampling(1), settings).strength
+        sampling = overridden(self.card.sampling(shape_strength(dict.fromkeys(kinds, strength))), settings)
         labels, size = [self.label(text) for text in texts], examples[0].image.size
         return self.generate_batch(labels, maps, size, seeds, sampling, dict.fromkeys(kinds, 1))
 

@@ -4,22 +4,22 @@ Maps of shape, such as edges and depth, compete, so each is encoded alone. Colou
 encoded together with it, so that a stroke of paint can fill its region and stop at a line (colour.py).
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from torch import Tensor
 
 from ..model import Generator
 
 
-def has_shape(kinds: Iterable[str]) -> bool:
-    """Colours alone leave the model to invent every edge, as no control does."""
-    return any(kind != "colour" for kind in kinds)
+def shape_strength(strengths: Mapping[str, float]) -> float:
+    """That of the strongest map but for colours, which leave the model to invent every edge."""
+    return max((strength for kind, strength in strengths.items() if kind != "colour"), default=0)
 
 
 def mixture(strengths: Mapping[str, float]) -> dict[tuple[str, ...], float]:
     """The groups of kinds to encode together, with weights that sum to 1. No strength is 0."""
     shapes = {kind: strength for kind, strength in sorted(strengths.items()) if kind != "colour"}
-    shape, colour = max(shapes.values(), default=0), strengths.get("colour", 0)
+    shape, colour = shape_strength(strengths), strengths.get("colour", 0)
     both = min(shape, colour)
     groups: dict[tuple[str, ...], float] = {("colour",): colour - both}
     for kind, strength in shapes.items():

@@ -171,3 +171,15 @@ def test_a_dab_of_paint_fills_a_shirt_and_stops_at_its_outline(paint):
 def test_a_painted_tulip_is_red_under_a_blue_sky(flowers):
     made = np.mean(flowers.generate("tulip", example_tulip(), (80, 80), seed=0, num_images=3), axis=0)
     assert made[20:30, 34:46].mean((0, 1)).argmax() == 0 and made[50:, :25].mean((0, 1)).argmax() == 2
+
+
+def test_a_weak_control_does_not_leave_the_picture_blank():
+    pipe, edges = mc.load("flowers", "cpu"), mc.extract_control(example_photo(square=True), "canny", (56, 56))
+    made = pipe.generate("sunflower", {"canny": edges}, strength=0.1, seed=0, num_images=4)
+    assert np.mean([np.asarray(mc.extract_control(picture, "canny")) > 0 for picture in made]) > 0.08
+    assert [pipe.card.sampling(strength).min_p for strength in (0, 0.5, 1, 2)] == [
+        0.001,
+        0.15 / 16,
+        0.15,
+        0.15,
+    ]
