@@ -128,15 +128,14 @@ def test_every_experiment_runs_and_is_stored_as_declared(name, lab, tmp_path, mo
     stored, laptop = report.read_result(name), runs.Lab(SCALES["laptop"], lab.store, lab.device)
     for title, arm in report.declared(stored).arms.items():
         recipe, settings = laptop.recipe(arm.model), stored["settings"][title]
-        wanted = {"tokenizer": asdict(recipe.tokenizer)}
-        wanted |= {"sampling_steps": arm.sampling.steps} if arm.model.method == "frido" else {}
+        wanted = {"tokenizer": asdict(recipe.tokenizer), "sampling": asdict(arm.sampling)}
         wanted |= (
             {}
             if arm.model.method == "tokenizer"
             else asdict(recipe.generator) | asdict(recipe.generator_training)
         )
         wanted = json.loads(json.dumps(wanted))
-        assert {"tokenizer", "steps"} < settings.keys() and all(
+        assert {"tokenizer", "sampling", "steps"} < settings.keys() and all(
             wanted.get(key, x) == x for key, x in settings.items()
         )
         assert {len(values) for values in stored["arms"][title].values()} == {3}
