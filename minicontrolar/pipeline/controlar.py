@@ -1,7 +1,7 @@
 """ControlAR's pipeline: a prompt and control maps in, pictures out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import torch
@@ -56,7 +56,7 @@ class Card:
         defaults = self.defaults if strength else self.defaults_without_control or self.defaults
         # A flat token is often the likeliest. So without firm edges, `min_p` would leave the picture blank.
         min_p = defaults.min_p * (strength**4 if 0 < strength < 1 else 1)
-        return PromptGuidance(**asdict(defaults) | {"min_p": min_p})
+        return PromptGuidance(**asdict(replace(defaults, min_p=min_p)))
 
 
 class ControlARPipeline(Pipeline):
