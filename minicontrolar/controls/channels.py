@@ -11,13 +11,15 @@ from ..common.errors import InputError, look_up
 from .kinds import KINDS
 from .palettes import UNLABELLED
 
+Maps = Mapping[str, Image.Image]  # one picture's, by kind
+
 
 def control_channels(kinds: Sequence[str], seg_labels: int) -> dict[str, int]:
     """A mask has one channel for each label."""
     return {k: seg_labels if k == "seg" else look_up(KINDS, k, "control kind").channels for k in kinds}
 
 
-def control_bytes(maps: Mapping[str, Image.Image], channels: Mapping[str, int]) -> Tensor:
+def control_bytes(maps: Maps, channels: Mapping[str, int]) -> Tensor:
     """Maps of one size, by kind -> (channels, height, width) from 0 to 255, with zeros for other kinds."""
     width, height = next(iter(maps.values())).size
     layers = {kind: np.zeros((height, width, count), np.uint8) for kind, count in channels.items()}

@@ -13,7 +13,7 @@ from ..common.images import Picture, Size, check_output_size, open_image, read_i
 from ..common.prompts import COLOUR_WORDS, Label, Prompts
 from ..common.settings import Sampling, parse_names
 from ..controls import ramp, read_control, spelled
-from ..controls.channels import control_bytes, control_channels
+from ..controls.channels import Maps, control_bytes, control_channels
 from ..controls.palettes import to_labels
 from ..datasets.base import Dataset, Example
 from ..model import Generator, GeneratorConfig
@@ -27,8 +27,6 @@ from ..variants.guidance import PromptGuidance
 from ..vq import Tokenizer, TokenizerConfig
 from .base import Images, Pipeline, choose_seeds, in_chunks, overridden
 from .masks import outside, read_mask
-
-Maps = Mapping[str, Image.Image]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-Maps = Mapping[str, Image.Image]
+from ..controls.channels import Maps
 
 # Each colour, and how much its brightness varies over the picture. Chosen by eye, for flowers.
 LEAVES = [(50, 78, 35), (25, 42, 22), (70, 100, 45), (35, 55, 35), (18, 24, 16)]
