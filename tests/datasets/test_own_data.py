@@ -3,6 +3,7 @@
 import json
 import shutil
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -274,9 +275,8 @@ def test_fine_tuning_starts_from_the_model_and_gives_a_plain_one(command, photos
     )
     moved = {name for name in before if name != "prompts" and not after[name].equal(before[name])}
     assert "backbone.blocks.0.qkv.weight" in moved and ("head.weight" in moved) == (tuning == "full")
-    assert (
-        not after["prompts"][1].equal(before["prompts"][5]) and tuned.card.defaults == flowers.card.defaults
-    )
+    assert not after["prompts"][1].equal(before["prompts"][5])
+    assert tuned.card.defaults == replace(flowers.card.defaults, backdrop=0)  # leaves would not suit dogs
     assert json.loads(Path("run/scores.json").read_bytes())["before"].keys() == {"f1", "held_out_loss"}
 
 

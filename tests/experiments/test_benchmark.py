@@ -1,6 +1,7 @@
 """The benchmark's bookkeeping. No test here depends on how fast anything is."""
 
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -34,9 +35,8 @@ def test_the_random_models_give_jacobi_decoding_no_help(monkeypatch):
 
 
 def test_peak_memory_sees_what_the_work_holds():
-    held = []
-    peak = measure.watch_memory(lambda: lambda: held.append(torch.ones(50_000_000)), CPU)
-    assert peak == pytest.approx(200e6, rel=0.5)
+    peak = measure.peak_memory(partial(partial, torch.ones, 50_000_000), CPU)  # a lambda cannot be sent
+    assert int(peak.removesuffix(" MB")) == pytest.approx(200, rel=0.5)
 
 
 def test_the_training_race_stops_at_the_first_run_that_reaches_the_loss(monkeypatch):
