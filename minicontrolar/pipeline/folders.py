@@ -106,13 +106,15 @@ def read_model(name: str | os.PathLike[str], build: Callable[[dict[str, Any]], A
         check_version(config["format_version"], path)
         with torch.random.fork_rng(devices=[]), SizeLimit(folder):  # the caller's random numbers stay
             pipe = build(config)
+        # Bundled models that have the same tokenizer keep one copy of it.
+        homes = {"tokenizer": BUNDLED / config["tokenizer_of"]} if "tokenizer_of" in config else {}
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         cause = f"{type(error).__name__}: {error}"
         raise InputError(f"{str(path)!r} is damaged or is not a minicontrolar model's ({cause}).") from None
     *_, learned_from = (
-        load_weights(net, folder / f"{name}.safetensors", config["format_version"])
+        load_weights(net, homes.get(name, folder) / f"{name}.safetensors", config["format_version"])
         for name, net in pipe.networks.items()
     )
     if learned_from != fingerprint(pipe.tokenizer):

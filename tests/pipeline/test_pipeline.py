@@ -129,6 +129,12 @@ def test_a_model_survives_saving(flowers, tmp_path):
     )
 
 
+def test_a_model_that_shares_a_tokenizer_is_saved_with_its_own(tmp_path):
+    mc.load("scenes-mamba", "cpu").save(tmp_path)
+    assert "tokenizer_of" not in (tmp_path / "config.json").read_text()
+    assert same_weights(mc.load(tmp_path, "cpu").tokenizer, mc.load("scenes-tiny", "cpu").tokenizer)
+
+
 def test_a_run_named_like_a_bundled_model_is_not_passed_over(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_recipe(TINY, Scenes(8), "flowers")
