@@ -30,6 +30,7 @@ KINDS = {
     "ramp": Kind(read_ramp, lambda photo: ramp(photo.size), ""),
     "colour": Kind(read_colours, coarse_colours, "rmse", channels=4),
 }
+LINE_KINDS = ("canny", "softedge", "lineart")
 SPELLINGS = {"color": "colour", "hed": "softedge"}  # the second is the authors' name
 
 

@@ -12,7 +12,7 @@ from ..common.errors import InputError, check_number
 from ..common.images import Picture, Size, check_output_size, open_image, read_image, resize
 from ..common.prompts import COLOUR_WORDS, Label, Prompts
 from ..common.settings import Sampling, parse_names
-from ..controls import ramp, read_control, spelled
+from ..controls import LINE_KINDS, ramp, read_control, spelled
 from ..controls.channels import Maps, control_bytes, control_channels
 from ..controls.palettes import to_labels
 from ..datasets.base import Dataset, Example
@@ -126,6 +126,8 @@ class ControlARPipeline(Pipeline):
             size = size or self.size_for(original.size)
         maps, size = self.read_controls(control, size)
         strengths = self.strengths(maps, strength)
+        if "colour" in strengths:  # a page with paint but no lines is colours alone
+            strengths = {k: x for k, x in strengths.items() if k not in LINE_KINDS or maps[k].getbbox()}
         settings |= {"guidance": guidance, "strength": max(strengths.values(), default=0)}
         sampling = overridden(self.card.sampling(shape_strength(strengths)), settings)
 

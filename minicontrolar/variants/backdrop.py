@@ -50,9 +50,10 @@ def painted(edges: Image.Image, paint: Image.Image, largest: float, seed: int) -
 def with_backdrops(
     maps: Sequence[Maps], strengths: Mapping[str, float], seeds: Sequence[int], largest: float
 ) -> tuple[list[Maps], dict[str, float]]:
-    """Maps for each picture, or once for all -> maps with a colour control for each, and their strengths."""
+    """Maps for each picture, or once for all -> the same with a colour control, and their strengths."""
     blank, result = Image.new("RGBA", maps[0]["canny"].size), list[Maps]()
     for own, seed in zip(cycle(maps), seeds):
         paint = own["colour"] if "colour" in strengths else blank
         result.append({**own, "colour": painted(own["canny"], paint, largest, seed)})
-    return result, {"colour": strengths["canny"], **strengths}
+    is_shared = all(own == result[0] for own in result)  # and so is encoded once
+    return result[:1] if is_shared else result, {"colour": strengths["canny"], **strengths}

@@ -46,6 +46,8 @@ def test_colours_alone_give_petals_and_not_a_blur():
     assert np.mean([np.asarray(mc.extract_control(picture, "canny")) > 0 for picture in made]) > 0.1
     settings = vars(pipe.card.defaults_without_control)
     assert pipe.generate("dandelion", {"colour": colours}, seed=0, num_images=4, **settings) == made
+    no_lines = {"canny": Image.new("L", colours.size, 255), "colour": colours}
+    assert pipe.generate("dandelion", no_lines, seed=0, num_images=4) == made
 
 
 @given(size=st.tuples(st.integers(1, 60), st.integers(1, 60)), seed=st.integers(0, 99), blank=st.booleans())

@@ -59,6 +59,11 @@ def test_it_depends_on_the_seed_and_not_on_the_batch():
     assert batch[2] == alone and batch[0] != alone and strengths == {"canny": 0.5, "colour": 0.5}
 
 
+def test_a_map_that_gets_none_is_still_shared_by_the_batch():
+    maps, _ = with_backdrops([{"canny": CLOSE_UP}], {"canny": 1}, [4, 5, 10], 0.7)
+    assert maps == [{"canny": CLOSE_UP, "colour": BLANK}]
+
+
 def test_a_red_tulip_is_red_and_its_background_is_not():
     pipe, lines = mc.load("flowers", "cpu"), {"canny": example_tulip()["canny"]}
 

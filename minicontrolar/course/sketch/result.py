@@ -11,7 +11,7 @@ from ...common.files import claim_name, write_atomically
 from ...common.images import Size
 from ...common.layouts import Layout
 from ...common.outputs import save_output
-from ...controls import read_control, visible
+from ...controls import LINE_KINDS, read_control, visible
 from .drawing import Drawing, show_layout
 
 USUAL_BOX = (0.15, 0.5)  # the sides of the objects in scenes, with some room
@@ -41,7 +41,7 @@ class Result:
 
 
 def line_kinds(pipe: Any) -> list[str]:
-    return [kind for kind in pipe.kinds if kind in ("canny", "softedge", "lineart")]
+    return [kind for kind in pipe.kinds if kind in LINE_KINDS]
 
 
 def from_boxes(pipe: Any, drawing: Drawing, size: Size, seed: int) -> Result:
@@ -62,7 +62,5 @@ def from_strokes(pipe: Any, drawing: Drawing, tool: str, size: Size, **settings:
     drawn = drawing.mask(size) if tool == "mask" else drawing.lines(size, kind)
     paint = drawing.paint(size)
     painted = {"colour": paint} if tool != "mask" and "colour" in pipe.kinds and paint.getbbox() else {}
-    shape = read_control(drawn, kind)
-    maps = painted if painted and not shape.getbbox() else {kind: drawn, **painted}  # paint works alone
-    (picture,) = pipe.generate(control=maps, size=size, **settings)
-    return Result(picture, shape, kind, painted.get("colour"))
+    (picture,) = pipe.generate(control={kind: drawn, **painted}, size=size, **settings)
+    return Result(picture, read_control(drawn, kind), kind, painted.get("colour"))
