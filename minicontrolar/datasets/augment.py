@@ -37,35 +37,47 @@ def varied(photo: Image.Image, rng: np.random.Generator) -> Image.Image:
     return Image.fromarray(cv2.LUT(pixels, curves.round().astype(np.uint8)))
 
 
+def coloured_like(hsv: np.ndarray, colour: str) -> np.ndarray:
+    """How surely each pixel is a petal of `colour`, from 0 to 1."""
+    hue, saturation, value = cv2.split(hsv)
+    if colour == "white":
+        pale = np.interp(saturation, [0.22, 0.38], [1, 0]) * np.interp(value, [0.35, 0.55], [0, 1])
+        border = np.concatenate([pale[0], pale[-1], pale[:, 0], pale[:, -1]])
+        return pale * (border.mean() < 0.2)  # or a sky or a wall would be repainted too
+    near = np.interp(abs(hue_offset(hue, colour)), [28, 42], [1, 0])
+    no_leaf = np.interp(hue, [64, 78, 200, 230], [1, 0, 0, 1])
+    return near * no_leaf * np.interp(saturation, [0.1, 0.27], [0, 1]) * np.interp(value, [0.1, 0.3], [0, 1])
+
+
+def hue_offset(hue: np.ndarray, colour: str) -> np.ndarray:
+    return (hue - LOOKS[colour][0] + 180) % 360 - 180
+
+
 def recoloured(photo: Image.Image, old: str, new: str) -> Image.Image:
-    """Repaint the pixels whose hue is near that of `old`, keeping their light and shade."""
+    """Repaint the pixels whose colour is near `old`, keeping their light and shade."""
     pixels = np.asarray(photo, np.float32) / 255
-    hue, saturation, value = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV))
-    offset = (hue - LOOKS[old][0] + 180) % 360 - 180
-    weight = np.interp(abs(offset), [28, 42], [1, 0]) * np.interp(
-        hue, [64, 78, 200, 230], [1, 0, 0, 1]
-    )  # no leaves
-    weight *= np.interp(saturation, [0.1, 0.27], [0, 1]) * np.interp(value, [0.1, 0.3], [0, 1])
-    weight = cv2.GaussianBlur(weight.astype(np.float32), (3, 3), 0) + 1e-6
+    hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)
+    weight = cv2.GaussianBlur(coloured_like(hsv, old).astype(np.float32), (3, 3), 0) + 1e-6
 
     def relative(channel: np.ndarray) -> np.ndarray:
         return channel / max(1e-3, np.average(channel, weights=weight))
 
     wanted, boldness, brightness = LOOKS[new]
     light = relative(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)) ** 0.6
-    painted = [(wanted + 0.3 * offset) % 360, boldness * relative(saturation) ** 0.5, brightness * light]
-    painted_rgb = cv2.cvtColor(
-        cv2.merge(painted).clip(0, np.array([360, 1, 1], np.float32)), cv2.COLOR_HSV2RGB
-    )
-    return Image.fromarray(
-        (255 * (pixels + weight[..., None] * (painted_rgb - pixels))).clip(0, 255).astype(np.uint8)
-    )
+    if old == "white":  # its own hue and saturation are noise, so its shade stands in for them
+        tint, depth = 12 * (light - 1), 2 - light
+    else:
+        tint, depth = 0.3 * hue_offset(hsv[..., 0], old), relative(hsv[..., 1]) ** 0.5
+    painted = cv2.merge([(wanted + tint) % 360, boldness * depth, brightness * light])
+    painted = cv2.cvtColor(painted.clip(0, np.array([360, 1, 1], np.float32)), cv2.COLOR_HSV2RGB)
+    blend = pixels + weight[..., None] * (painted - pixels)
+    return Image.fromarray((255 * blend).clip(0, 255).astype(np.uint8))
 
 
 def augmented(example: Example, rng: np.random.Generator, recolour: float) -> Example:
-    """`recolour` is the share of photos to repaint. A white subject has no hue to find it by."""
+    """`recolour` is the share of photos to repaint."""
     photo = varied(example.image, rng)
-    if rng.random() < recolour and (old := main_colour(photo)) not in ("", "white"):
+    if rng.random() < recolour and (old := main_colour(photo)):
         new = str(rng.choice([name for name in LOOKS if name != old]))
         if main_colour(repainted := recoloured(photo, old, new)) == new:
             return Recoloured(repainted, example.label, example.caption)

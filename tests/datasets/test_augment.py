@@ -21,6 +21,16 @@ def test_the_flower_changes_its_colour_and_the_leaves_do_not(colour):
     assert np.abs(np.subtract(repainted.getpixel((3, 3)), (40, 110, 40))).max() <= 1
 
 
+@pytest.mark.parametrize("colour", [colour for colour in COLOUR_WORDS if colour != "white"])
+def test_a_white_flower_is_repainted_and_a_white_sky_is_not(colour):
+    daisy = recoloured(FLOWER, "yellow", "white")
+    repainted = recoloured(daisy, "white", colour)
+    assert main_colour(repainted) == colour
+    assert np.abs(np.subtract(repainted.getpixel((3, 3)), (40, 110, 40))).max() <= 1
+    daisy.paste((235, 235, 240), (0, 0, 48, 8))
+    assert np.abs(np.int16(recoloured(daisy, "white", colour)) - daisy).max() <= 1
+
+
 def test_a_repainted_photo_always_has_its_colour_in_the_prompt():
     recipe = TINY.changed(["colour_words=true", "augment=true", "recolour=1"])
     task, rng = recipe.new_task(Scenes(4), TINY.new_tokenizer()), np.random.default_rng(0)
