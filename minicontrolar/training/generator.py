@@ -117,9 +117,10 @@ class GeneratorTask(Task):
             if rng and rng.random() < self.config.drop_words:
                 words = [word for word in words if rng.random() < 0.7]
             return self.prompts.label(" ".join(words))
-        named = 1 if isinstance(example, Recoloured) else 0.6
-        if rng and self.prompts.colours and rng.random() < named and (colour := main_colour(example.image)):
-            alone = rng.random() < 0.12
+        if rng and self.prompts.colours and (isinstance(example, Recoloured) or rng.random() < 0.3):
+            # With no clear colour it gets no prompt, or a bare class would come to mean "no clear subject".
+            colour = main_colour(example.image)
+            alone = not colour or rng.random() < 0.12
             return self.prompts.coloured(self.generator.no_prompt if alone else example.label, colour)
         return example.label
 

@@ -41,6 +41,14 @@ def test_a_repainted_photo_always_has_its_colour_in_the_prompt():
         assert COLOUR_WORDS[colour - 1] == main_colour(example.image) != "yellow"
 
 
+def test_a_bare_class_is_as_common_for_a_clear_subject_as_for_none():
+    task = TINY.changed(["colour_words=true"]).new_task(Scenes(4), TINY.new_tokenizer())
+    rng, leaves = np.random.default_rng(0), Image.new("RGB", (48, 32), (40, 110, 40))
+    clear, unclear = ([task.label(Example(x, 0, ""), rng) for _ in range(500)] for x in (FLOWER, leaves))
+    assert clear.count(0) == pytest.approx(unclear.count(0), abs=40)
+    assert {*unclear} == {0, task.generator.no_prompt}
+
+
 def test_pictures_that_bring_their_own_maps_are_not_tilted():
     data = Scenes(4)
     plain, asked = (
