@@ -1,6 +1,6 @@
 """Recipes: the settings that take a data set to a finished model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -90,15 +90,16 @@ class Recipe(Stages):
         aids = ("canvas", "colour_words", "augment", "recolour", "outlines", "sketches", "colours", "blind")
         return self.changed([f"{name}={begun[name]}" for name in ("kind", *aids)])
 
-    def like(self, start: ControlARPipeline) -> "Recipe":
+    def like(self, start: ControlARPipeline, classes: Sequence[str] = ()) -> "Recipe":
         """For fine-tuning `start`: all of its settings that suit other photos too, at half the rate."""
         learned, aids = start.card.training.get("generator", {}), ("outlines", "sketches", "colours", "blind")
         kept = {name: learned[name] for name in aids} if "sketches" in learned else {}  # 0.3.0 has no such
         kept |= {"kind": ",".join(start.card.control_kinds), "sides": start.card.sides, "augment": True}
         config = replace(self.generator_training, **kept)
         parts: dict[str, Any] = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}
-        parts["defaults"] = replace(start.card.sampling(1), backdrop=0)  # which is for flowers
-        parts["defaults_without_control"] = start.card.defaults_without_control
+        off = {} if [*classes] == start.classes else {"backdrop": 0}  # leaves would not suit other subjects
+        for part, strength in (("defaults", 1), ("defaults_without_control", 0)):
+            parts[part] = replace(start.card.sampling(strength), **off)
         return replace(self, **parts, generator_training=replace(config, lr=config.lr / 2))
 
 
@@ -196,7 +197,7 @@ RECIPES: dict[str, Any] = {
             guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.15, backdrop=0.7
         ),
         defaults_without_control=PromptGuidance(
-            guidance=1.0, prompt_guidance=7.0, temperature=1.05, min_p=0.001
+            guidance=1.0, prompt_guidance=7.0, temperature=1.05, min_p=0.001, backdrop=0.7
         ),
     ),
     "clothes": Recipe(

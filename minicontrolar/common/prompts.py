@@ -91,6 +91,9 @@ class Prompts:
     def coloured(self, number: int, colour: str = "") -> int:
         return number + (len(self.classes) + 1) * ["", *self.colours].index(colour)
 
+    def colour_in(self, label: Label) -> str:
+        return ["", *self.colours][label // (len(self.classes) + 1)] if isinstance(label, int) else ""
+
     def sayable(self, caption: str) -> str:
         """A data set's caption, cut down to what the model can read. A user's prompt is refused instead."""
         if self.text != "words":

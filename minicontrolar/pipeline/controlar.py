@@ -17,7 +17,7 @@ from ..controls.channels import Maps, control_bytes, control_channels
 from ..controls.palettes import to_labels
 from ..datasets.base import Dataset, Example
 from ..model import Generator, GeneratorConfig
-from ..variants.backdrop import with_backdrops
+from ..variants.backdrop import lone_flower, with_backdrops
 from ..variants.blending import blend_controls, mixture, shape_strength
 from ..variants.catalogue import build_generator
 from ..variants.decoding import fast_sample
@@ -165,11 +165,16 @@ class ControlARPipeline(Pipeline):
         rows, columns = (-(-side // self.generator.stride) for side in reversed(size))
         grid, trained = (rows, columns), (self.card.sides[1] // self.generator.stride) ** 2
         backdrop = getattr(settings, "backdrop", 0) if "colour" in self.kinds and known is None else 0
+        colours = [*map(self.prompts.colour_in, labels)] if backdrop and not settings.strength else [""]
+        if all(colours):
+            settings, strengths = replace(settings, strength=1), {"colour": 1}
 
         @torch.inference_mode()
         def work(part: slice) -> Images:
             own, weights = maps if len(maps) == 1 else maps[part], strengths
-            if backdrop and "canny" in strengths:
+            if all(colours):
+                own = [{"colour": lone_flower(size, backdrop, *x)} for x in zip(colours[part], seeds[part])]
+            elif backdrop and "canny" in strengths:
                 own, weights = with_backdrops(own, strengths, seeds[part], backdrop)
             control = self.control_tokens(own, weights)
             wanted = torch.tensor(labels[part], device=self.device)

@@ -8,7 +8,7 @@ from ..common.settings import Sampling, setting
 @dataclass(frozen=True)
 class PromptGuidance(Sampling):
     prompt_guidance: float = setting(1.0, 0, 100, "Exaggerates the prompt alone, before guidance applies.")
-    backdrop: float = setting(0.0, 0, 1, "Paints leaves or sky around edges that fill up to this share.")
+    backdrop: float = setting(0.0, 0, 1, "Paints leaves or sky around a subject of up to this share.")
 
     def uncond_branches(self, prompted: bool) -> dict[float, float]:
         if not prompted or self.prompt_guidance == 1:

@@ -1,5 +1,8 @@
 """The backdrop behind a subject that stands alone."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 import minicontrolar as mc
 from minicontrolar.datasets.samples import example_tulip
 from minicontrolar.recipes import RECIPES
-from minicontrolar.variants.backdrop import painted, with_backdrops
+from minicontrolar.variants.backdrop import lone_flower, painted, with_backdrops
 
 SIZE = (60, 60)
 BLANK = Image.new("RGBA", SIZE)
@@ -76,7 +79,36 @@ def test_a_red_tulip_is_red_and_its_background_is_not():
     assert flower > 0.5 and background < 0.01 and redness(backdrop=0)[1] > 0.1
 
 
-def test_a_fine_tuned_model_does_not_inherit_the_garden():
+@given(size=st.tuples(st.integers(40, 200), st.integers(40, 200)), share=st.floats(0.1, 0.75))
+def test_a_lone_flower_has_leaves_around_its_share_of_the_page_and_a_ring_of_its_colour(size, share):
+    page = np.int16(lone_flower(size, share, "red", seed=5))
+    is_painted, is_red = page[..., 3] > 0, page[..., 0] > page[..., 1] + 100
+    assert is_painted[0, 0] and not is_painted[size[1] // 2, size[0] // 2]
+    assert (is_painted & ~is_red).mean() == pytest.approx(1 - share, abs=0.05)
+    assert is_red.mean() == pytest.approx(share / 10, abs=0.02)
+
+
+def test_a_colour_word_alone_gives_a_flower_and_not_a_flood():
     pipe = mc.load("flowers", "cpu")
-    assert pipe.card.defaults == RECIPES["flowers"].defaults and pipe.card.defaults.backdrop
-    assert RECIPES["flowers"].like(pipe).defaults.backdrop == 0
+
+    def yellowness(**settings):
+        pixels = np.int16(pipe.generate("yellow dandelion", size=(64, 64), seed=0, num_images=5, **settings))
+        is_yellow = (pixels[..., 0] > 150) & (pixels[..., 0] > pixels[..., 2] + 80)
+        return is_yellow[:, 24:40, 24:40].mean(), is_yellow[:, np.r_[:8, 56:64]][..., np.r_[:8, 56:64]].mean()
+
+    middle, corners = yellowness()
+    assert middle > 0.7 and corners < 0.05 and yellowness(backdrop=0)[1] > 0.3
+
+
+@pytest.mark.parametrize("prompt, gets_one", [(None, False), ("tulip", False), ("red daisy", True)])
+def test_with_no_control_only_a_colour_word_brings_a_backdrop(prompt, gets_one):
+    generate = partial(mc.load("flowers", "cpu").generate, prompt, size=(24, 24), seed=0)
+    assert (generate() != generate(backdrop=0)) == gets_one
+
+
+@pytest.mark.parametrize("part", ["defaults", "defaults_without_control"])
+def test_a_fine_tuned_model_inherits_the_garden_only_for_the_same_classes(part):
+    pipe, recipe = mc.load("flowers", "cpu"), RECIPES["flowers"]
+    own = getattr(pipe.card, part)
+    assert own == getattr(recipe, part) == getattr(recipe.like(pipe, pipe.classes), part) and own.backdrop
+    assert getattr(recipe.like(pipe, ["cats", "dogs"]), part) == replace(own, backdrop=0)
