@@ -28,7 +28,8 @@ def demo_sheet(device: str | None = None) -> Image.Image:
         first.append(titled(flowers.generate(prompt, {"canny": edges}, seed=0)[0], f'+ "{prompt}"'))
 
     second = []
-    for pipe, prompt, maps in ((flowers, "tulip", example_tulip()), (clothes, "T-Shirt", example_shirt())):
+    drawings = (flowers, "red tulip", example_tulip()), (clothes, "T-Shirt", example_shirt())
+    for pipe, prompt, maps in drawings:
         drawing = Image.alpha_composite(maps["canny"].convert("RGBA"), maps["colour"])
         (made,) = pipe.generate(prompt, maps, seed=0)
         second += [titled(drawing, "lines and paint"), titled(made, f'+ "{prompt}"')]
