@@ -1,6 +1,6 @@
 """Recipes: the settings that take a data set to a finished model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from .training.runs import Stages, run_recipe
 from .training.tokenizer import TokenizerTraining
 from .variants.generator import VariantConfig
 from .variants.guidance import PromptGuidance
+from .variants.painter import suited
 from .vq import Tokenizer, TokenizerConfig
 
 __all__ = ["RECIPES", "FridoRecipe", "Recipe", "run_recipe"]
@@ -46,10 +47,11 @@ class Recipe(Stages):
     def card(self, data: Dataset) -> Card:
         config = self.generator_training
         words, longest = data.vocabulary() if self.generator.text == "words" else ([], 0)
-        card = Card(data.classes, config.kinds, config.sides, data.seg_labels, self.defaults)
+        alone = self.defaults_without_control
         return replace(
-            card,
-            defaults_without_control=self.defaults_without_control,
+            Card(data.classes, config.kinds, config.sides, data.seg_labels),
+            defaults=suited(self.defaults, data.classes),
+            defaults_without_control=alone and suited(alone, data.classes),
             words=words,
             longest_prompt=longest,
             palette=[*map(list, data.palette)],
@@ -90,16 +92,14 @@ class Recipe(Stages):
         aids = ("canvas", "colour_words", "augment", "recolour", "outlines", "sketches", "colours", "blind")
         return self.changed([f"{name}={begun[name]}" for name in ("kind", *aids)])
 
-    def like(self, start: ControlARPipeline, classes: Sequence[str] = ()) -> "Recipe":
+    def like(self, start: ControlARPipeline) -> "Recipe":
         """For fine-tuning `start`: all of its settings that suit other photos too, at half the rate."""
         learned, aids = start.card.training.get("generator", {}), ("outlines", "sketches", "colours", "blind")
         kept = {name: learned[name] for name in aids} if "sketches" in learned else {}  # 0.3.0 has no such
         kept |= {"kind": ",".join(start.card.control_kinds), "sides": start.card.sides, "augment": True}
         config = replace(self.generator_training, **kept)
         parts: dict[str, Any] = {"tokenizer": start.tokenizer.config, "generator": start.generator.config}
-        off = {} if [*classes] == start.classes else {"backdrop": 0}  # leaves would not suit other subjects
-        for part, strength in (("defaults", 1), ("defaults_without_control", 0)):
-            parts[part] = replace(start.card.sampling(strength), **off)
+        parts |= {"defaults": start.card.sampling(1), "defaults_without_control": start.card.sampling(0)}
         return replace(self, **parts, generator_training=replace(config, lr=config.lr / 2))
 
 
@@ -194,10 +194,10 @@ RECIPES: dict[str, Any] = {
         ),
         decoder_budget=Budget(steps=7000),
         defaults=PromptGuidance(
-            guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.15, backdrop=0.7
+            guidance=1.5, prompt_guidance=4.0, temperature=0.95, min_p=0.15, backdrop=0.7, dab=0.45
         ),
         defaults_without_control=PromptGuidance(
-            guidance=1.0, prompt_guidance=7.0, temperature=1.05, min_p=0.001, backdrop=0.7
+            guidance=1.0, prompt_guidance=7.0, temperature=1.05, min_p=0.001, backdrop=0.6, dab=0.45
         ),
     ),
     "clothes": Recipe(
@@ -221,7 +221,8 @@ RECIPES: dict[str, Any] = {
             (48, 96), 6, 1e-3, perceptual=1.0, adversarial=0.1, decoder_only=True
         ),
         decoder_budget=Budget(steps=1500),
-        defaults=PromptGuidance(guidance=1.75, prompt_guidance=2.0, temperature=0.9, min_p=0.12),
+        defaults=PromptGuidance(guidance=1.75, prompt_guidance=2.0, temperature=0.9, min_p=0.12, dab=1),
+        defaults_without_control=PromptGuidance(dab=1),
     ),
     "photos-256": Recipe(  # for a GPU
         tokenizer=TokenizerConfig(8, 4096, encoder_width=160, encoder_blocks=3, decoder_width=192),

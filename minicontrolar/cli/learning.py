@@ -151,7 +151,7 @@ def train(
         raise InputError("--init fine-tunes ControlAR models. For Frido, reuse a tokenizer with --tokenizer.")
     reading = Reading(layout, table, parse_pairs(columns, "--columns"), leave_out or [], whole, depth_model)
     pictures = read_data(data, download, reading, device)
-    chosen = (chosen.like(start, pictures.classes) if start else chosen).suited_to(pictures)
+    chosen = (chosen.like(start) if start else chosen).suited_to(pictures)
     chosen = chosen.changed([*(settings or []), *([f"kind={kind}"] if kind else [])])
     # Reading has used some of the time, and scoring will. Training gets at least a third.
     left = minutes and max(minutes / 3, minutes - (time.monotonic() - started + SCORING_SECONDS) / 60)

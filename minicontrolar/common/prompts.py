@@ -44,11 +44,9 @@ def match_name(wanted: object, names: Sequence[str], what: str) -> str:
 
 def meaningful_words(prompt: str, known: Sequence[str]) -> list[str]:
     """Its words, spelled as in `known` where only a plural ending differs, and without unknown ASIDES."""
-    spellings = {stem(word): word for word in known}
+    spellings = {stem(word): word for word in known} | ({"gray": "grey"} if "grey" in known else {})
     words = [word if word in known else spellings.get(stem(word), word) for word in split_words(prompt)]
-    for word in set(words) - {
-        *known
-    }:  # a model of format 3 or earlier has learned a word's pieces between marks
+    for word in {*words} - {*known}:  # a model of format 3 or earlier has learned the pieces between marks
         if (pieces := re.findall(r"\w+", word)) and {*pieces} <= {*known}:
             words = [piece for other in words for piece in (pieces if other == word else [other])]
     return [word for word in words if word in known or not {word, stem(word)} & ASIDES]
@@ -63,36 +61,43 @@ class Prompts:
     words: Sequence[str] = ()
     longest: int = 0  # the most words in a training caption
     colours: Sequence[str] = ()  # which a prompt may add to its class
+    paints: Sequence[str] = ()  # or these, which the generator need not know: see variants/painter.py
 
     def label(self, prompt: str | None) -> Label:
         if not isinstance(prompt, str | None):
             raise InputError(f"A prompt is a string, not a {type(prompt).__name__}.")
         prompt = (prompt or "").strip()
         if not self.text:
-            return self.class_number(prompt)
+            return self.coloured(*self.class_and_colour(prompt))
         return self.word_numbers(prompt) if self.text == "words" else self.t5_numbers(prompt)
 
-    def class_number(self, prompt: str) -> int:
-        """The number after the last class is "no class". Each colour then has as many numbers again."""
-        spellings = [name for name in self.classes if stem(name) == stem(prompt)]
-        if spellings:
-            return self.classes.index(match_name(prompt, spellings, "class"))
+    def class_and_colour(self, prompt: str) -> tuple[int, str]:
+        """The number after the last class is "no class", and "" is no colour."""
+        if spellings := [name for name in self.classes if stem(name) == stem(prompt)]:
+            return self.classes.index(match_name(prompt, spellings, "class")), ""
         names = [split_words(name) for name in self.classes]
-        words = meaningful_words(prompt, [*self.colours, *(word for name in names for word in name)])
-        colours = [word for word in words if word in self.colours and words not in names]
+        known = [*dict.fromkeys([*self.colours, *self.paints])]
+        words = meaningful_words(prompt, [*known, *(word for name in names for word in name)])
+        colours = [word for word in words if word in known and words not in names]
         subject = [word for word in words if word not in colours]
         if len(colours) > 1 or (subject and names.count(subject) != 1):
-            extra = f" It can add one colour: {', '.join(self.colours)}." if self.colours else ""
+            extra = f" It can add one colour: {', '.join(known)}." if known else ""
             raise InputError(
                 f"Unknown class {prompt!r}. Choose from: {choices(self.classes, prompt)}.{extra}"
             )
-        return self.coloured(names.index(subject) if subject else len(self.classes), *colours)
+        return names.index(subject) if subject else len(self.classes), "".join(colours)
 
     def coloured(self, number: int, colour: str = "") -> int:
-        return number + (len(self.classes) + 1) * ["", *self.colours].index(colour)
+        """Each learned colour has as many numbers again as the classes and "no class"."""
+        turn = 1 + self.colours.index(colour) if colour in self.colours else 0
+        return number + (len(self.classes) + 1) * turn
 
-    def colour_in(self, label: Label) -> str:
-        return ["", *self.colours][label // (len(self.classes) + 1)] if isinstance(label, int) else ""
+    def subject(self, prompt: str | None) -> tuple[str, str]:
+        """The class and the colour that a prompt names, with "" for none."""
+        if self.text:
+            return "", ""
+        number, colour = self.class_and_colour(prompt or "")
+        return [*self.classes, ""][number], colour
 
     def sayable(self, caption: str) -> str:
         """A data set's caption, cut down to what the model can read. A user's prompt is refused instead."""

@@ -4,19 +4,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from ..common.prompts import COLOUR_WORDS
 from .base import Example
-from .colour_names import main_colour
+from .colour_names import LOOKS, main_colour
 
 TILT = 14  # degrees at most. Beyond the corners, the photo is mirrored.
-# Each colour's hue in degrees, and the saturation and the brightness of a petal that has it.
-LOOKS = {
-    "red": (358, 0.88, 0.72),
-    "orange": (26, 0.85, 0.88),
-    "yellow": (51, 0.85, 0.86),
-    "pink": (332, 0.5, 0.86),
-    "purple": (282, 0.58, 0.68),
-    "white": (50, 0.07, 0.84),
-}
 
 
 class Recoloured(Example):
@@ -78,7 +70,7 @@ def augmented(example: Example, rng: np.random.Generator, recolour: float) -> Ex
     """`recolour` is the share of photos to repaint."""
     photo = varied(example.image, rng)
     if rng.random() < recolour and (old := main_colour(photo)):
-        new = str(rng.choice([name for name in LOOKS if name != old]))
+        new = str(rng.choice([name for name in COLOUR_WORDS if name != old]))
         if main_colour(repainted := recoloured(photo, old, new)) == new:
             return Recoloured(repainted, example.label, example.caption)
     return Example(photo, example.label, example.caption)

@@ -1,9 +1,23 @@
-"""Naming the colour of a photo's subject by a rule, so that a class prompt can take a colour word."""
+"""Colour words: how each looks, and a rule that names a flower's colour, so that prompts can learn them."""
 
 import cv2
 import numpy as np
 from PIL import Image
 
+# Each colour's hue in degrees, and the saturation and the brightness of a petal or a cloth that has it.
+LOOKS = {
+    "red": (358, 0.88, 0.72),
+    "orange": (26, 0.85, 0.88),
+    "yellow": (51, 0.85, 0.86),
+    "pink": (332, 0.5, 0.86),
+    "purple": (282, 0.58, 0.68),
+    "white": (50, 0.07, 0.84),
+    "blue": (218, 0.65, 0.62),
+    "green": (140, 0.55, 0.48),
+    "brown": (25, 0.55, 0.42),
+    "grey": (240, 0.03, 0.52),
+    "black": (240, 0.1, 0.14),
+}
 SIDE = 48
 CENTRE = np.outer(np.hanning(SIDE), np.hanning(SIDE))  # the subject is usually in the middle
 

@@ -17,13 +17,13 @@ from ..controls.channels import Maps, control_bytes, control_channels
 from ..controls.palettes import to_labels
 from ..datasets.base import Dataset, Example
 from ..model import Generator, GeneratorConfig
-from ..variants.backdrop import lone_flower, with_backdrops
 from ..variants.blending import blend_controls, mixture, shape_strength
 from ..variants.catalogue import build_generator
 from ..variants.decoding import fast_sample
 from ..variants.fast_linear import speed_up
 from ..variants.generator import VariantConfig
 from ..variants.guidance import PromptGuidance
+from ..variants.painter import USUAL_COLOURS, with_paint
 from ..vq import Tokenizer, TokenizerConfig
 from .base import Images, Pipeline, choose_seeds, in_chunks, overridden
 from .masks import outside, read_mask
@@ -96,7 +96,8 @@ class ControlARPipeline(Pipeline):
     def prompts(self) -> Prompts:
         config, card = vars(self.generator.config), self.card
         colours = COLOUR_WORDS if config.get("colour_words") else ()
-        return Prompts(config.get("text", ""), card.classes, card.words, card.longest_prompt, colours)
+        paints = [c for name in card.classes for c in USUAL_COLOURS.get(name, ()) if card.sampling(1).dab]
+        return Prompts(config.get("text", ""), card.classes, card.words, card.longest_prompt, colours, paints)
 
     def generate(
         self,
@@ -131,11 +132,14 @@ class ControlARPipeline(Pipeline):
         settings |= {"guidance": guidance, "strength": max(strengths.values(), default=0)}
         sampling = overridden(self.card.sampling(shape_strength(strengths)), settings)
 
-        known = None
+        known, (name, colour) = None, self.prompts.subject(prompt)
         if original and mask is not None:
             original, changing = resize(original, size), read_mask(mask, size)
             known = outside(self.encode([original]), changing, self.generator.stride)
-        images = self.generate_batch([label] * num_images, [maps], size, seeds, sampling, strengths, known)
+            sampling, name = replace(sampling, backdrop=0), ""  # the rest of the picture sets the colours
+        subjects = [(name, colour)] * num_images
+        own, sampling, strengths = with_paint([maps], sampling, strengths, self.kinds, size, subjects, seeds)
+        images = self.generate_batch([label] * num_images, own, size, seeds, sampling, strengths, known)
         for image in images if original else ():  # the tokenizer's copy of the rest is not exact
             image.paste(Image.composite(image, original, changing))  # type: ignore[arg-type]
         return images
@@ -146,10 +150,11 @@ class ControlARPipeline(Pipeline):
         prompts, kinds = self.prompts, parse_names(kind)
         texts = [prompts.sayable(e.caption) if prompts.text else data.classes[e.label] for e in examples]
         maps = [{kind: example.control(kind) for kind in kinds} for example in examples]
-        strength = overridden(self.card.sampling(1), settings).strength
-        sampling = overridden(self.card.sampling(shape_strength(dict.fromkeys(kinds, strength))), settings)
-        labels, size = [self.label(text) for text in texts], examples[0].image.size
-        return self.generate_batch(labels, maps, size, seeds, sampling, dict.fromkeys(kinds, 1))
+        strengths = dict.fromkeys(kinds, overridden(self.card.sampling(1), settings).strength)
+        sampling = overridden(self.card.sampling(shape_strength(strengths)), settings)
+        size, subjects = examples[0].image.size, [*map(prompts.subject, texts)]
+        own, sampling, strengths = with_paint(maps, sampling, strengths, self.kinds, size, subjects, seeds)
+        return self.generate_batch([*map(self.label, texts)], own, size, seeds, sampling, strengths)
 
     def generate_batch(
         self,
@@ -164,19 +169,10 @@ class ControlARPipeline(Pipeline):
         """One picture for each label and seed. `maps` are at `size`: for each picture, or once for all."""
         rows, columns = (-(-side // self.generator.stride) for side in reversed(size))
         grid, trained = (rows, columns), (self.card.sides[1] // self.generator.stride) ** 2
-        backdrop = getattr(settings, "backdrop", 0) if "colour" in self.kinds and known is None else 0
-        colours = [*map(self.prompts.colour_in, labels)] if backdrop and not settings.strength else [""]
-        if all(colours):
-            settings, strengths = replace(settings, strength=1), {"colour": 1}
 
         @torch.inference_mode()
         def work(part: slice) -> Images:
-            own, weights = maps if len(maps) == 1 else maps[part], strengths
-            if all(colours):
-                own = [{"colour": lone_flower(size, backdrop, *x)} for x in zip(colours[part], seeds[part])]
-            elif backdrop and "canny" in strengths:
-                own, weights = with_backdrops(own, strengths, seeds[part], backdrop)
-            control = self.control_tokens(own, weights)
+            control = self.control_tokens(maps if len(maps) == 1 else maps[part], strengths)
             wanted = torch.tensor(labels[part], device=self.device)
             tokens = fast_sample(self.generator, wanted, control, grid, seeds[part], settings, known, trained)
             return self.decode(tokens, size)

@@ -9,6 +9,7 @@ from ..common.settings import Sampling, setting
 class PromptGuidance(Sampling):
     prompt_guidance: float = setting(1.0, 0, 100, "Exaggerates the prompt alone, before guidance applies.")
     backdrop: float = setting(0.0, 0, 1, "Paints leaves or sky around a subject of up to this share.")
+    dab: float = setting(0.0, 0, 1, "Paints the colour named, or a usual one, this far into the subject.")
 
     def uncond_branches(self, prompted: bool) -> dict[float, float]:
         if not prompted or self.prompt_guidance == 1:

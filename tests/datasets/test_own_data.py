@@ -276,7 +276,7 @@ def test_fine_tuning_starts_from_the_model_and_gives_a_plain_one(command, photos
     moved = {name for name in before if name != "prompts" and not after[name].equal(before[name])}
     assert "backbone.blocks.0.qkv.weight" in moved and ("head.weight" in moved) == (tuning == "full")
     assert not after["prompts"][1].equal(before["prompts"][5])
-    assert tuned.card.defaults == replace(flowers.card.defaults, backdrop=0)  # leaves would not suit dogs
+    assert tuned.card.defaults == replace(flowers.card.defaults, backdrop=0, dab=0)  # no leaves for dogs
     assert json.loads(Path("run/scores.json").read_bytes())["before"].keys() == {"f1", "held_out_loss"}
 
 

@@ -53,9 +53,8 @@ def test_strength_zero_is_no_control_with_its_own_defaults(flowers):
         flowers.generate(**settings, control={"canny": example_sketch()}, strength=0)[0].tobytes()
         == alone[0].tobytes()
     )
-    assert (
-        flowers.generate_batch([0], [{}], (24, 24), [0], flowers.card.defaults_without_control, {}) == alone
-    )
+    unpainted = flowers.generate_batch([0], [{}], (24, 24), [0], flowers.card.defaults_without_control, {})
+    assert unpainted == flowers.generate(**settings, dab=0)
 
 
 def test_prompts_forgive_case_and_number(flowers):
