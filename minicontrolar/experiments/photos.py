@@ -7,14 +7,13 @@ from . import controlar, frido
 from .design import Arm, Declaration, Experiment, Run, Scale
 
 METRICS = {"distance": "kernel_distance", "box_ap": "class_vote"}  # what a score of scenes becomes
-LEFT_OUT = (
-    "objects",
-    "crop_distance",
-    "step_ms",
-    "peak_mb",
-    "picture_ms",
-    "weights",
-)  # no judge; no new costs
+# Photos have no judge, and bring no new costs.
+LEFT_OUT = ("objects", "crop_distance", "rebuilt_distance", "step_ms", "peak_mb", "picture_ms", "weights")
+SETUPS = {
+    "controlar": "with the tokenizer of `flowers`",
+    "frido": "with the species as the condition",
+    "tokenizer": "at one learning rate. The pictures are copies of two other photos",
+}
 
 
 def with_photos(arm: Arm) -> Arm:
@@ -41,11 +40,10 @@ def at_equal_time(experiment: Experiment, slow: str, quick: str) -> Experiment:
 
 def on_photos(declare: Declaration, sound: str, timed: tuple[str, ...], scale: Scale) -> Experiment:
     scenes = at_equal_time(declare(scale), *timed) if timed else declare(scale)
-    of_frido = scenes.source.startswith("Frido")
+    method = getattr(scenes.arms[sound].model, "method", "")
     return replace(
         scenes,
-        setup="The arms of the experiment on scenes, "
-        + ("with the species as the condition." if of_frido else "with the tokenizer of `flowers`."),
+        setup=f"The arms of the experiment on scenes, {SETUPS[method]}.",
         arms={name: with_photos(arm) for name, arm in scenes.arms.items()},
         claims=[
             replace(c, metric=METRICS.get(c.metric, c.metric))
@@ -64,6 +62,7 @@ CHOSEN: dict[str, tuple[str, tuple[str, ...]]] = {
     "fusion": ("add at three", ("cross-attention", "add at one layer")),
     "multi-resolution": ("multi-resolution", ()),
     "ramp": ("fixed grid, ramp", ()),
+    "frido-tokenizer": ("two scales", ()),
     "frido-scales": ("two scales", ("two scales", "one scale")),
     "frido-components": ("one U-Net, CFM", ("one U-Net, CFM", "one U-Net")),
     "frido-noise": ("alpha 0.1", ()),

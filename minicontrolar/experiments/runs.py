@@ -87,7 +87,7 @@ class Lab:
         if not run.own_tokenizer:
             return load("flowers" if run.data == "photos" else "scenes-tiny", "cpu").tokenizer
         task = self.recipe(run).new_tokenizer_task(self.data(run), seed, self.device)
-        budget = Budget(TOKENIZER_LENGTH * self.scale.steps)
+        budget = Budget(self.steps(run) if run.method == "tokenizer" else TOKENIZER_LENGTH * self.scale.steps)
         place = self.store.place("tokenizer", task.settings, budget, seed, self.device.type)
 
         def work() -> float:
@@ -109,7 +109,7 @@ class Lab:
         return self.store.once(place, lambda: step_cost(self.task(run, seed, RATES[0]), seed, repeats))
 
     def steps(self, run: Run) -> int:
-        share = TOKENIZER_LENGTH if run.method == "tokenizer" else run.length
+        share = run.length * (TOKENIZER_LENGTH if run.method == "tokenizer" else 1)
         if run.as_long_as:
             share *= self.cost(run.as_long_as, 0)["step_ms"] / self.cost(run, 0)["step_ms"]
         return max(1, round(share * self.scale.steps))
@@ -151,7 +151,7 @@ class Lab:
 
     def rate(self, run: Run) -> float:
         """Short runs favour high rates, which cripple prefilling. So whole runs try lower ones."""
-        if run.data == "layouts":
+        if run.data == "layouts" or run.method == "tokenizer":
             return self.recipe(run).generator_training.lr
         if self.scale.name == "smoke":
             return RATES[FIRST_TRY]

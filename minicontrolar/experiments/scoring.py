@@ -14,6 +14,7 @@ from ..common.images import Size, resize, sheet
 from ..datasets import Dataset, Example, Scenes
 from ..datasets.boxes import BoxedScenes
 from ..datasets.raytracer import SHAPES
+from ..datasets.samples import example_photo
 from ..metrics import judge
 from ..metrics.evaluation import dino, pyramid_scores, reconstruct
 from ..metrics.following import Images
@@ -88,8 +89,10 @@ def score_at(
 def tokenizer_at(pipe: Any, data: Dataset, scale: Scale, seed: int, size: Size) -> tuple[Scores, Images]:
     """The strip shows copies from all of Frido's scales, and then from the coarsest alone."""
     real = [example.image for example in data.examples(share_of(data, scale, seed), size)]
-    shown = [image for scales in (None, 1) for image in reconstruct(pipe, real[: SHOWN // 2], scales)]
-    return measured(pyramid_scores(pipe, real, judge.patch_features), len(real)), shown
+    drawn = isinstance(data, Scenes)  # a strip is published, so it copies no photo of the data's
+    sources = real if drawn else [resize(example_photo(True, name), size) for name in ("flower", "china")]
+    shown = [image for scales in (None, 1) for image in reconstruct(pipe, sources[: SHOWN // 2], scales)]
+    return measured(pyramid_scores(pipe, real, judge.patch_features if drawn else None), len(real)), shown
 
 
 def bounds_at(pipe: Any, data: Dataset, scale: Scale, seed: int, size: Size) -> tuple[Scores, Images]:

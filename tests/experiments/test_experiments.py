@@ -342,7 +342,7 @@ def test_an_experiment_on_photos_has_a_damaged_arm_and_shows_no_photo(photos, tm
     data = open_dataset(photos)
     data.train, data.held_out = [*range(0, 40, 3), *range(1, 40, 3)][::-2], range(2, 40, 3)
     lab = replace(lab_in(tmp_path), photos=data)
-    for name in ("multi-resolution-photos", "frido-scales-photos"):
+    for name in ("multi-resolution-photos", "frido-scales-photos", "frido-tokenizer-photos"):
         experiment = catalogue.EXPERIMENTS[name](SMOKE)
         result, shown = run_experiment(lab, name, experiment)
         assert shown == list(experiment.arms) and len(report.claim_rows(result)) == len(experiment.claims)
