@@ -23,7 +23,7 @@ from ..variants.decoding import fast_sample
 from ..variants.fast_linear import speed_up
 from ..variants.generator import VariantConfig
 from ..variants.guidance import PromptGuidance
-from ..variants.painter import USUAL_COLOURS, with_paint
+from ..variants.painter import colour_words, with_paint
 from ..vq import Tokenizer, TokenizerConfig
 from .base import Images, Pipeline, choose_seeds, in_chunks, overridden
 from .masks import outside, read_mask
@@ -96,7 +96,7 @@ class ControlARPipeline(Pipeline):
     def prompts(self) -> Prompts:
         config, card = vars(self.generator.config), self.card
         colours = COLOUR_WORDS if config.get("colour_words") else ()
-        paints = [c for name in card.classes for c in USUAL_COLOURS.get(name, ()) if card.sampling(1).dab]
+        paints = colour_words(card.classes) if card.sampling(1).dab else ()
         return Prompts(config.get("text", ""), card.classes, card.words, card.longest_prompt, colours, paints)
 
     def generate(

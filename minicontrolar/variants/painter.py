@@ -1,8 +1,7 @@
 """Paint that the program adds through the colour control, on and around a subject. Not in the paper.
 
 The model must choose the background in the top left corner, before it has met the subject. Left to itself, it
-floods that with the prompt's colour. And it favours grey subjects, since a few tokens cover all the greys,
-while each bright shade has rare tokens of its own. Choosing the colours first mends both.
+floods that with the prompt's colour, and makes most garments grey. Choosing the colours first mends both.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from ..common.images import Size
+from ..common.prompts import COLOUR_WORDS
 from ..common.settings import Sampling
 from ..controls.channels import Maps
 from ..datasets.colour_names import LOOKS
@@ -25,7 +25,7 @@ Backdrops = Sequence[tuple[tuple[int, int, int], float]]
 # Each colour, and how much its brightness varies over the picture. Chosen by eye, for flowers.
 LEAVES = [(rgb, 0.35) for rgb in [(50, 78, 35), (25, 42, 22), (70, 100, 45), (35, 55, 35), (18, 24, 16)]]
 BACKDROPS = [*LEAVES, ((90, 140, 215), 0.1)]
-BRIGHT = ("blue", "red", "white", "green", "pink", "black", "yellow", "purple", "grey", "orange")
+BRIGHT = ("blue", "red", "black", "green", "pink", "yellow", "purple", "grey", "orange")
 SOBER = ("blue", "black", "brown", "grey", "green")
 USUAL_COLOURS: dict[str, Sequence[str]] = {  # our own choice, not counted in the photos
     "daisy": ("white",),
@@ -40,6 +40,10 @@ USUAL_COLOURS: dict[str, Sequence[str]] = {  # our own choice, not counted in th
 EYES = {"sunflowers": (70, 40, 20)}  # without its eye, a sunflower falls apart into a ragged bunch
 OVAL = 0.7  # the share of the picture that a subject with no outline gets
 RIM = 0.25  # a dab stays this far in from the outline, as a share of the way to the middle
+
+
+def colour_words(classes: Sequence[str]) -> list[str]:
+    return [*COLOUR_WORDS, *(colour for name in classes for colour in USUAL_COLOURS.get(name, ()))]
 
 
 def suited(settings: Sampling, classes: Sequence[str]) -> Sampling:
@@ -90,7 +94,7 @@ def painted(maps: Maps, size: Size, subject: Subject, seed: int, settings: Promp
             return Image.fromarray(page)
         if settings.backdrop and not is_given[around].any():
             page[around] = blotches(size, seed, BACKDROPS)[around]
-    else:
+    elif named or settings.backdrop:  # with neither lines nor leaves to hold it, a colour floods
         inside = oval(size, settings.backdrop or OVAL)
         if colours and settings.backdrop and settings.dab and not (lines | is_given).any():
             page[~inside] = blotches(size, seed, LEAVES)[~inside]

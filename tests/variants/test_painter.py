@@ -137,8 +137,13 @@ def test_a_garment_takes_a_colour_word_that_the_generator_never_learned(prompt, 
 
 
 def test_a_bare_garment_takes_its_colour_from_the_seed():
-    blue, red, white, green = shirts("T-Shirt")
-    assert [red.argmax(), green.argmax(), blue.argmax()] == [0, 1, 2] and white.min() > 170
+    blue, red, black, green = shirts("T-Shirt")
+    assert [red.argmax(), green.argmax(), blue.argmax()] == [0, 1, 2] and black.max() < 70
+
+
+def test_a_garment_with_no_outline_is_painted_only_if_a_colour_is_named():
+    generate = partial(mc.load("clothes", "cpu").generate, size=(24, 24), seed=0)
+    assert generate("Dress") == generate("Dress", dab=0) != generate("red Dress")
 
 
 def test_colour_words_are_those_that_the_classes_come_in():
