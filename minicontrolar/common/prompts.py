@@ -93,8 +93,8 @@ class Prompts:
         return number + (len(self.classes) + 1) * turn
 
     def subject(self, prompt: str | None) -> tuple[str, str]:
-        """The class and the colour that a prompt names, with "" for none."""
-        if self.text:
+        """The class and the colour that a prompt names, with "" for none. For models that take colours."""
+        if self.text or not (self.colours or self.paints):
             return "", ""
         number, colour = self.class_and_colour(prompt or "")
         return [*self.classes, ""][number], colour
