@@ -25,7 +25,7 @@ Backdrops = Sequence[tuple[tuple[int, int, int], float]]
 # Each colour, and how much its brightness varies over the picture. Chosen by eye, for flowers.
 LEAVES = [(rgb, 0.35) for rgb in [(50, 78, 35), (25, 42, 22), (70, 100, 45), (35, 55, 35), (18, 24, 16)]]
 BACKDROPS = [*LEAVES, ((90, 140, 215), 0.1)]
-BRIGHT = ("blue", "red", "black", "green", "pink", "yellow", "purple", "grey", "orange")
+BRIGHT = ("blue", "red", "green", "pink", "yellow", "purple", "grey", "orange")
 SOBER = ("blue", "black", "brown", "grey", "green")
 USUAL_COLOURS: dict[str, Sequence[str]] = {  # our own choice, not counted in the photos
     "daisy": ("white",),
@@ -39,6 +39,7 @@ USUAL_COLOURS: dict[str, Sequence[str]] = {  # our own choice, not counted in th
 }
 EYES = {"sunflowers": (70, 40, 20)}  # without its eye, a sunflower falls apart into a ragged bunch
 OVAL = 0.7  # the share of the picture that a subject with no outline gets
+FEW_LINES = 2.5  # in width + height. With more lines, a garment is not grey, and paint makes it garish
 RIM = 0.25  # a dab stays this far in from the outline, as a share of the way to the middle
 
 
@@ -85,8 +86,10 @@ def blotches(size: Size, seed: int, choices: Backdrops) -> np.ndarray:
 def painted(maps: Maps, size: Size, subject: Subject, seed: int, settings: PromptGuidance) -> Image.Image:
     """The colour map, with paint added on the subject and around it, where the user has put none."""
     page, (name, named) = np.array(maps.get("colour") or Image.new("RGBA", size)), subject
-    colours = [named] if named else USUAL_COLOURS.get(name, ())
-    lines = widened(np.asarray(maps.get("canny") or Image.new("L", size)) > 127, 1)
+    edges = np.asarray(maps.get("canny") or Image.new("L", size)) > 127
+    is_bare = edges.sum() < FEW_LINES * sum(size)
+    colours = [named] if named else USUAL_COLOURS.get(name, ()) if is_bare or settings.backdrop else ()
+    lines = widened(edges, 1)
     is_given, inside = page[..., 3] > 0, enclosed(lines)
     if (inside & ~lines).any():
         around = ~widened(inside, 2)

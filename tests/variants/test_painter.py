@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 import minicontrolar as mc
 from minicontrolar.datasets import Scenes
-from minicontrolar.datasets.samples import example_outline, example_tulip
+from minicontrolar.datasets.samples import example_outline, example_sketch, example_tulip
 from minicontrolar.recipes import RECIPES
 from minicontrolar.variants.guidance import PromptGuidance
 from minicontrolar.variants.painter import painted, with_paint
@@ -137,12 +137,13 @@ def test_a_garment_takes_a_colour_word_that_the_generator_never_learned(prompt, 
 
 
 def test_a_bare_garment_takes_its_colour_from_the_seed():
-    blue, red, black, green = shirts("T-Shirt")
-    assert [red.argmax(), green.argmax(), blue.argmax()] == [0, 1, 2] and black.max() < 70
+    blue, red, green, pink = shirts("T-Shirt")
+    assert [red.argmax(), green.argmax(), blue.argmax()] == [0, 1, 2] and pink[2] > red[2] + 50
 
 
-def test_a_garment_with_no_outline_is_painted_only_if_a_colour_is_named():
-    generate = partial(mc.load("clothes", "cpu").generate, size=(24, 24), seed=0)
+@pytest.mark.parametrize("control", [None, {"canny": example_sketch(16)}], ids=["no lines", "many lines"])
+def test_a_garment_with_no_plain_outline_is_painted_only_if_a_colour_is_named(control):
+    generate = partial(mc.load("clothes", "cpu").generate, control=control, size=(48, 48), seed=0)
     assert generate("Dress") == generate("Dress", dab=0) != generate("red Dress")
 
 
