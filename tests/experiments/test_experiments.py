@@ -295,7 +295,10 @@ def test_the_stored_results_are_those_of_todays_declarations(name, monkeypatch, 
     assert result["budget"] == asdict(lab.scale) and list(result["arms"]) == list(arms)
     for title, arm in arms.items():
         wanted = {"sampling": asdict(arm.sampling), "sizes": [lab.scale.size(shape) for shape in arm.shapes]}
-        if isinstance(arm.model, Run):
+        if isinstance(arm.model, Run) and arm.model.method == "tokenizer":
+            recipe = lab.recipe(arm.model)
+            wanted |= asdict(recipe.tokenizer_training) | {"tokenizer": asdict(recipe.tokenizer)}
+        elif isinstance(arm.model, Run):
             recipe = lab.recipe(arm.model).changed([f"lr={result['settings'][title]['lr']}"])
             wanted |= asdict(recipe.generator) | asdict(recipe.generator_training)
         wanted = json.loads(json.dumps(wanted))
