@@ -37,7 +37,7 @@ USUAL_COLOURS: dict[str, Sequence[str]] = {  # our own choice, not counted in th
     **dict.fromkeys(["Shirt", "Skirt", "T-Shirt", "Top", "Undershirt"], BRIGHT),
     **dict.fromkeys(["Blazer", "Outwear", "Pants", "Shoes", "Shorts"], SOBER),
 }
-EYES = {"sunflowers": (70, 40, 20)}  # without its eye, a sunflower falls apart into a ragged bunch
+EYES = {"sunflowers": (70, 40, 20, 255)}  # without its eye, a sunflower falls apart into a ragged bunch
 OVAL = 0.7  # the share of the picture that a subject with no outline gets
 FEW_LINES = 2.5  # in width + height. With more lines, a garment is not grey, and paint makes it garish
 RIM = 0.25  # a dab stays this far in from the outline, as a share of the way to the middle
@@ -83,29 +83,42 @@ def blotches(size: Size, seed: int, choices: Backdrops) -> np.ndarray:
     return np.dstack([pixels.clip(0, 255), np.full(pixels.shape[:2], 255)])
 
 
+def colour_for(subject: Subject, seed: int, unasked: bool) -> str:
+    """The colour named. With none, and if `unasked`, one of the class's usual ones."""
+    name, named = subject
+    usual = USUAL_COLOURS.get(name, ()) if unasked else ()
+    return named or (usual[seed % len(usual)] if usual else "")
+
+
+def opaque(colour: str) -> np.ndarray:
+    hue, saturation, value = LOOKS[colour]
+    return 255 * np.array([*hsv_to_rgb(hue / 360, saturation, value), 1])
+
+
 def painted(maps: Maps, size: Size, subject: Subject, seed: int, settings: PromptGuidance) -> Image.Image:
     """The colour map, with paint added on the subject and around it, where the user has put none."""
-    page, (name, named) = np.array(maps.get("colour") or Image.new("RGBA", size)), subject
+    page = np.array(maps.get("colour") or Image.new("RGBA", size))
     edges = np.asarray(maps.get("canny") or Image.new("L", size)) > 127
-    is_bare = edges.sum() < FEW_LINES * sum(size)
-    colours = [named] if named else USUAL_COLOURS.get(name, ()) if is_bare or settings.backdrop else ()
-    lines = widened(edges, 1)
-    is_given, inside = page[..., 3] > 0, enclosed(lines)
-    if (inside & ~lines).any():
+    lines, is_given, backdrop = widened(edges, 1), page[..., 3] > 0, settings.backdrop
+    inside = enclosed(lines)
+    is_closed = (inside & ~lines).any()
+    # With neither an outline nor leaves to hold it, a colour floods.
+    is_held = backdrop > 0 or (is_closed and edges.sum() < FEW_LINES * sum(size))
+    colour = colour_for(subject, seed, unasked=is_held) if settings.dab else ""
+
+    if is_closed:
         around = ~widened(inside, 2)
-        if 0 < settings.backdrop < 1 - around.mean():  # a close-up or a field, which a dab would flood
-            return Image.fromarray(page)
-        if settings.backdrop and not is_given[around].any():
+        if 0 < backdrop < 1 - around.mean():  # a close-up or a field, which a dab would flood too
+            colour = ""
+        elif backdrop and not is_given[around].any():
             page[around] = blotches(size, seed, BACKDROPS)[around]
-    elif named or settings.backdrop:  # with neither lines nor leaves to hold it, a colour floods
-        inside = oval(size, settings.backdrop or OVAL)
-        if colours and settings.backdrop and settings.dab and not (lines | is_given).any():
+    else:
+        inside = oval(size, backdrop or OVAL)
+        if colour and backdrop and not (edges | is_given).any():
             page[~inside] = blotches(size, seed, LEAVES)[~inside]
-            page[oval(size, settings.backdrop / 12)] = (*EYES[name], 255) if name in EYES else 0
-    if colours and not is_given[inside].any():
-        hue, saturation, value = LOOKS[colours[seed % len(colours)]]
-        rgb = np.array(hsv_to_rgb(hue / 360, saturation, value))
-        page[band(inside, settings.dab) & ~lines] = [*255 * rgb, 255]
+            page[oval(size, backdrop / 12)] = EYES.get(subject[0], 0)
+    if colour and not is_given[inside].any():
+        page[band(inside, settings.dab) & ~lines] = opaque(colour)
     return Image.fromarray(page)
 
 
