@@ -221,7 +221,7 @@ RECIPES: dict[str, Any] = {
             (48, 96), 6, 1e-3, perceptual=1.0, adversarial=0.1, decoder_only=True
         ),
         decoder_budget=Budget(steps=1500),
-        defaults=PromptGuidance(guidance=1.75, prompt_guidance=2.0, temperature=0.9, min_p=0.12, dab=0.2),
+        defaults=PromptGuidance(guidance=1.75, prompt_guidance=2.0, temperature=0.9, min_p=0.12, dab=0.4),
         defaults_without_control=PromptGuidance(dab=1),
     ),
     "photos-256": Recipe(  # for a GPU

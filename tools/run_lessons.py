@@ -33,12 +33,15 @@ def slide_type(cell: nbformat.NotebookNode) -> str:
 os.environ["MINICONTROLAR_BUDGET"] = "laptop"
 for path in map(Path, sys.argv[1:]):
     notebook, start = nbformat.read(path, as_version=4), time.monotonic()
-    NotebookClient(notebook, timeout=300, record_timing=False, coalesce_streams=True).execute()
+    client = NotebookClient(notebook, timeout=300, record_timing=False, coalesce_streams=True)
+    client.comm_open_handlers.clear()  # its imitation of widgets can stall: jupyter/nbclient#312
+    client.execute()
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         cell.metadata["slideshow"] = {"slide_type": slide_type(cell)}
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+            outputs = [] if cell.source.startswith("interact(") else cell.outputs
+            cell.outputs = [output for output in outputs if WIDGET not in output.get("data", {})]
             for data in (output.data for output in cell.outputs if "image/png" in output.get("data", {})):
                 data["image/png"] = packed(data["image/png"])
     nbformat.write(notebook, path)

@@ -118,7 +118,7 @@ def painted(maps: Maps, size: Size, subject: Subject, seed: int, settings: Promp
             page[~inside] = blotches(size, seed, LEAVES)[~inside]
             page[oval(size, backdrop / 12)] = EYES.get(subject[0], 0)
     if colour and not is_given[inside].any():
-        page[band(inside, settings.dab) & ~lines] = opaque(colour)
+        page[band(inside, settings.dab) & ~edges] = opaque(colour)
     return Image.fromarray(page)
 
 

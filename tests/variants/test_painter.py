@@ -136,6 +136,13 @@ def test_a_garment_takes_a_colour_word_that_the_generator_never_learned(prompt, 
     assert (colours.argmax(1) == channel).all() and np.ptp(colours, axis=1).min() > 35
 
 
+def test_a_dab_finds_room_between_close_lines():
+    stripes = np.zeros(SIZE, np.uint8)
+    stripes[10:50:3, 10:50] = stripes[10:50, [10, 49]] = 255
+    paint = np.asarray(paint_for(Image.fromarray(stripes), BLANK, ("", "red")))
+    assert (paint[..., 0] > 150).sum() > 200
+
+
 def test_a_bare_garment_takes_its_colour_from_the_seed():
     blue, red, green, pink = shirts("T-Shirt")
     assert [red.argmax(), green.argmax(), blue.argmax()] == [0, 1, 2] and pink[2] > red[2] + 50
